@@ -12,9 +12,9 @@ import quasibayes as qb
 from objectives.support.linear import LinearModel, check_tau
 from objectives.support.screening import row_blocks, weighted_cross_product
 from objectives.support.smoothing import bandwidth, kernel_densities, smoothed_estimate
-from quasibayes.box import Bounds
+from quasibayes.core.box import Bounds
+from quasibayes.core.typing import Array
 from quasibayes.inference.weighting import inverse_root, redundant_moments
-from quasibayes.typing import Array
 
 _TILE_VALUES = 1 << 16  # fits the processor's cache
 

@@ -7,8 +7,8 @@ import numpy as np
 
 import quasibayes as qb
 from objectives.support.row_function import RowFunction
-from quasibayes.box import Bounds
-from quasibayes.typing import Array
+from quasibayes.core.box import Bounds
+from quasibayes.core.typing import Array
 
 
 class Extremum(qb.LossObjective):

@@ -14,8 +14,8 @@ from objectives.support.linear import LinearModel, check_tau
 from objectives.support.screening import weighted_cross_product
 from objectives.support.simplex import QuantileSolver
 from objectives.support.smoothing import bandwidth, kernel_densities
+from quasibayes.core.typing import Array
 from quasibayes.results.estimate import Estimate
-from quasibayes.typing import Array
 
 # All in standard errors.
 _TOLERANCE = 0.005

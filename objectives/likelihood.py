@@ -7,7 +7,7 @@ import numpy as np
 import quasibayes as qb
 from objectives.extremum import Extremum
 from objectives.support.statsmodels_models import StatsmodelsLikelihood, translate
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 class Likelihood(Extremum):

@@ -10,9 +10,9 @@ import quasibayes as qb
 from objectives.support.first_stage import first_stage
 from objectives.support.linear import LinearModel
 from objectives.support.screening import row_blocks, weighted_cross_product
-from quasibayes.box import Bounds
+from quasibayes.core.box import Bounds
+from quasibayes.core.typing import Array
 from quasibayes.inference.weighting import inverse_root
-from quasibayes.typing import Array
 
 _MAX_PRODUCTS = 3000  # (k + 1) m; past this, the sufficient statistics outgrow the data
 _WEAK_F = 10

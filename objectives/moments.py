@@ -8,9 +8,9 @@ import numpy as np
 import quasibayes as qb
 from objectives.support.guarded import Guarded, check_moment_rows, output_labels, to_floats
 from objectives.support.row_function import RowFunction
-from quasibayes.box import Bounds
+from quasibayes.core.box import Bounds
+from quasibayes.core.typing import Array
 from quasibayes.inference.weighting import read_weight_matrix
-from quasibayes.typing import Array
 
 
 class Moments(qb.MomentObjective):

@@ -10,10 +10,10 @@ import quasibayes as qb
 from objectives.support.linear import LinearModel, check_tau
 from objectives.support.screening import BlockCache, SignScreen, row_blocks, weighted_cross_product
 from objectives.support.smoothing import bandwidth, kernel_densities, smoothed_estimate
-from quasibayes.box import Bounds
+from quasibayes.core.box import Bounds
+from quasibayes.core.typing import Array
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.weighting import inverse_root
-from quasibayes.typing import Array
 
 _BATCH_VALUES = 1 << 21  # block sums held at once
 

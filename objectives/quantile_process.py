@@ -9,10 +9,10 @@ import quasibayes as qb
 from objectives.quantile_iv import QuantileIV
 from objectives.support.linear import LinearModel, check_tau
 from objectives.support.process_result import QuantileProcessResult
-from quasibayes.box import Bounds
-from quasibayes.limits import check_limit
-from quasibayes.progress import Progress
-from quasibayes.typing import Seed
+from quasibayes.core.box import Bounds
+from quasibayes.core.limits import check_limit
+from quasibayes.core.progress import Progress
+from quasibayes.core.typing import Seed
 
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_QUANTILES = 200

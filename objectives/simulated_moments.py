@@ -19,10 +19,10 @@ from objectives.support.guarded import (
 )
 from objectives.support.matching import MomentMatching
 from objectives.target_moments import TargetMoments
-from quasibayes.box import Bounds
+from quasibayes.core.box import Bounds
+from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
+from quasibayes.core.typing import Array, Seed
 from quasibayes.inference.weighting import inverse_root
-from quasibayes.limits import MAX_STORED_VALUES, check_limit
-from quasibayes.typing import Array, Seed
 
 
 class SimulatedMoments(MomentMatching):

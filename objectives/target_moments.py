@@ -10,9 +10,9 @@ import pandas as pd
 import quasibayes as qb
 from objectives.support.guarded import first_output, output_labels, to_floats
 from objectives.support.matching import MomentMatching
-from quasibayes.box import Bounds
+from quasibayes.core.box import Bounds
+from quasibayes.core.typing import Array
 from quasibayes.inference.weighting import inverse_root
-from quasibayes.typing import Array
 
 
 class TargetMoments(MomentMatching):

@@ -2,6 +2,7 @@ from . import decision as decision
 from . import empirical as empirical
 from . import inputs as inputs
 from . import plots as plots
+from .core.archive import ArchiveError as ArchiveError
 from .fitting import ConvergenceWarning as ConvergenceWarning
 from .fitting import fit as fit
 from .inference.hypotheses import ChiSquareTest as ChiSquareTest
@@ -13,15 +14,14 @@ from .protocol.moments import MomentObjective as MomentObjective
 from .protocol.objective import BaseObjective as BaseObjective
 from .protocol.objective import CriterionError as CriterionError
 from .protocol.objective import Objective as Objective
-from .results.archive import ArchiveError as ArchiveError
 from .results.comparison import compare as compare
 from .results.extremum import ExtremumResult as ExtremumResult
 from .results.fit import FitResult as FitResult
 from .results.storage import load as load
-from .results.tables import Summary as Summary
-from .results.tables import Table as Table
 from .studies.result import StudyResult as StudyResult
 from .studies.running import StudyWarning as StudyWarning
 from .studies.running import study as study
+from .tables.documents import Summary as Summary
+from .tables.documents import Table as Table
 
 __version__: str

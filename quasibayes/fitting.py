@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.checkpoint import Journal
-from quasibayes.evaluation import Evaluator, run_task
-from quasibayes.limits import MAX_ESS, MAX_STORED_VALUES, check_limit
-from quasibayes.priors import Prior
-from quasibayes.progress import Progress
+from quasibayes.core.limits import MAX_ESS, MAX_STORED_VALUES, check_limit
+from quasibayes.core.progress import Progress
+from quasibayes.core.typing import Seed
+from quasibayes.distributions.joint_prior import Prior
+from quasibayes.execution.checkpoint import Journal
+from quasibayes.execution.evaluation import Evaluator, run_task
 from quasibayes.protocol.objective import Objective, complete
 from quasibayes.results.fit import FitResult
 from quasibayes.sampling.adjustment import adjusted_covariance
@@ -28,7 +29,6 @@ from quasibayes.sampling.warm_start import is_round, sample_warm
 from quasibayes.sampling.warmup import Tuning, warm_up
 from quasibayes.search.minimum import infer, minimize
 from quasibayes.search.pilot import find_pilot, needs_pilot
-from quasibayes.typing import Seed
 
 
 class ConvergenceWarning(UserWarning):
@@ -96,7 +96,7 @@ def fit(
     with ExitStack() as stack:
         workers = journal = None
         if n_jobs != 1 or executor is not None:
-            from quasibayes.parallel import Workers
+            from quasibayes.execution.workers import Workers
 
             task = partial(run_task, model)
             workers = stack.enter_context(Workers(task, n_jobs=n_jobs, executor=executor))

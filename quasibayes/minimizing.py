@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from quasibayes.box import Bounds, Box
-from quasibayes.evaluation import Evaluator
-from quasibayes.priors import Prior
-from quasibayes.progress import Progress
+from quasibayes.core.box import Bounds, Box
+from quasibayes.core.progress import Progress
+from quasibayes.core.typing import Seed
+from quasibayes.distributions.joint_prior import Prior
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.objective import BLACK_BOX, Objective, complete
 from quasibayes.results.extremum import ExtremumResult
 from quasibayes.sampling.target import Target
@@ -14,7 +15,6 @@ from quasibayes.search.criteria import criterion_function
 from quasibayes.search.differences import energy
 from quasibayes.search.minimum import infer, minimize
 from quasibayes.search.pilot import Pilot, find_pilot, needs_pilot
-from quasibayes.typing import Seed
 
 
 def extremum(

@@ -215,7 +215,7 @@ def test_derive_uses_the_corrected_spread():
 
 def test_a_progress_bar_shows_on_long_work_in_a_terminal():
     script = (
-        "import numpy as np, quasibayes as qb, objectives, quasibayes.progress as p;"
+        "import numpy as np, quasibayes as qb, objectives, quasibayes.core.progress as p;"
         "p._DELAY_SECONDS = 0;"
         "qb.fit(objectives.Moments(lambda t, y: y[:, None] - t, np.arange(9.), {'m': 0}), ess=9000)"
     )

@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 from distributed import Client, LocalCluster
 
-from quasibayes.parallel import Workers, remote
+from quasibayes.execution.workers import Workers, remote
 
 ITEMS = range(40)
 SQUARES = [item**2 for item in ITEMS]
@@ -150,7 +150,7 @@ def test_local_workers_have_one_blas_thread(monkeypatch):
 def test_workers_end_with_an_interrupted_or_killed_parent(stop):
     script = """
 import signal, time
-from quasibayes.parallel import Workers
+from quasibayes.execution.workers import Workers
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with Workers(lambda item: (print(flush=True), time.sleep(600)), n_jobs=2) as workers:
     workers.map(range(50))

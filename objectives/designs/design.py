@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import quasibayes as qb
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ import quasibayes as qb
 from objectives.quantile_iv import QuantileIV
 from objectives.support.simplex import QuantileSolver
 from objectives.support.suprema import symmetric_power
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 def fit_influence(fits: Iterable[qb.FitResult], names: list[str]) -> Array:

@@ -7,8 +7,8 @@ from typing import Any, Self
 import pandas as pd
 
 import quasibayes as qb
+from quasibayes.core.typing import Array
 from quasibayes.inputs import Design, caller_context, design_from_arrays, design_from_formula
-from quasibayes.typing import Array
 
 
 class LinearModel:

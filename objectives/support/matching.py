@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import quasibayes as qb
+from quasibayes.core.typing import Array
 from quasibayes.inference.weighting import diagonal_root
-from quasibayes.typing import Array
 
 
 class MomentMatching(qb.MomentObjective):

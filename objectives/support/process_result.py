@@ -13,10 +13,10 @@ import quasibayes as qb
 from objectives.linear_iv import LinearIV
 from objectives.support.influence import fit_influence, ordinary_process
 from objectives.support.suprema import supremum
-from quasibayes.box import check_names
-from quasibayes.limits import MAX_STORED_VALUES, check_limit
+from quasibayes.core.box import check_names
+from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
+from quasibayes.core.typing import Array
 from quasibayes.results.estimate import check_alpha
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

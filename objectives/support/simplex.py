@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 class QuantileSolver:

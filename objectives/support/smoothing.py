@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from objectives.support.screening import weighted_cross_product
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 _LOGISTIC_SD = np.pi / np.sqrt(3)
 _STEP_LENGTHS = np.array([1.0, 0.5, 0.2, 0.05, 0.0])

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, log_ndtr
 
+from quasibayes.core.typing import Array
 from quasibayes.inputs import as_matrix, as_vector, check_full_rank
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 _DRAWS = 20_000
 _BATCHES = 10

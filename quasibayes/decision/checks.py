@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 def check_positive(**values: float) -> None:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from quasibayes.core.typing import Seed
 from quasibayes.decision.frequentist import SIMULATIONS, Risk, risk
 from quasibayes.decision.integrated import integrated_risk
 from quasibayes.decision.losses import LossLike
 from quasibayes.decision.models import STANDARD_NORMAL, Model
 from quasibayes.decision.rules import RuleLike
-from quasibayes.results.tables import Summary, Table
-from quasibayes.typing import Seed
+from quasibayes.tables.documents import Summary, Table
 
 _ERRORS_TO_DIFFER = 4
 

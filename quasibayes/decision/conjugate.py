@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.checks import check_count, check_positive
 from quasibayes.decision.models import BinomialModel, PoissonModel
 from quasibayes.empirical import BinomialSample, PoissonSample, Sample
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True)

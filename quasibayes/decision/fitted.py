@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.marginals import Atoms, Continuous, Marginals
 from quasibayes.decision.quadrature import Integrand, integrate
 from quasibayes.empirical.distributions.laws import ConjugateLaw, DiscreteLaw, MixtureLaw
-from quasibayes.typing import Array
 
 _UNITS_AT_ONCE = 2048
 

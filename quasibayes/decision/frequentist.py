@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from quasibayes.core.typing import Array, Seed
 from quasibayes.decision.checks import check_count, check_defined
 from quasibayes.decision.losses import Loss, LossLike, QuadraticLoss, as_loss
 from quasibayes.decision.models import STANDARD_NORMAL, Model, check_model
 from quasibayes.decision.reading import read_distribution
 from quasibayes.decision.rules import Rule, RuleLike, apply_rule, total
-from quasibayes.typing import Array, Seed
 
 SIMULATIONS = 50_000
 _CELLS = 2**20

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quasibayes.core.limits import check_limit
+from quasibayes.core.typing import Array, Seed
 from quasibayes.decision.actions import bayes_action, expected_loss
 from quasibayes.decision.checks import check_count, check_defined
 from quasibayes.decision.fitted import Fitted
@@ -21,8 +23,6 @@ from quasibayes.decision.quadrature import DIVERGENT, SCORES, far_quantiles, int
 from quasibayes.decision.rules import Rule, RuleLike, apply_rule, total
 from quasibayes.empirical.distributions.posterior import Posterior, Update
 from quasibayes.empirical.distributions.priors import Prior, as_prior
-from quasibayes.limits import check_limit
-from quasibayes.typing import Array, Seed
 
 _MAX_COUNTS = 10**6
 _MAX_PANELS = 500

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.checks import check_positive
 from quasibayes.decision.models import Model, NormalMeansModel
 from quasibayes.decision.rules import Decomposition, Rule
-from quasibayes.typing import Array
 
 _TERMS = 256
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.checks import check_positive, elementwise
 from quasibayes.decision.marginals import Marginals, finite_moment, positive_power
 from quasibayes.decision.search import minimise_expected_loss
-from quasibayes.typing import Array
 
 
 class Loss(ABC):

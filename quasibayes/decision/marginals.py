@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.quadrature import Integrand, at_scores, normal_expectation
-from quasibayes.typing import Array
 
 _CELLS = 2**20
 

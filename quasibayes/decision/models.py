@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.checks import check_count, check_positive
 from quasibayes.empirical import BinomialSample, NormalSample, PoissonSample, Sample
-from quasibayes.typing import Array
 
 
 class Model(ABC):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 #: ``integrand(points, which)``: values at ``points[i]`` of integral number ``which[i]``.
 Integrand = Callable[[Array, Array], Array]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.fitted import Fitted
 from quasibayes.decision.marginals import Atoms, Continuous, Marginals, positional
 from quasibayes.empirical.distributions.base import Distribution
-from quasibayes.typing import Array
 
 _MAX_ATOMS = 10**7
 

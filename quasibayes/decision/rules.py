@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.models import Model, NormalMeansModel, NormalModel
-from quasibayes.typing import Array
 
 #: Squared bias and variance at each theta, summed over coordinates; None if there is no formula.
 Decomposition = tuple[Array, Array] | None

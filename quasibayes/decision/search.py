@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.marginals import Marginals
-from quasibayes.typing import Array
 
 #: ``expected(actions, posterior, units)``: expected loss of each action under its unit's marginal.
 ExpectedLoss = Callable[[Array, Marginals, Array], Array]

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
+from quasibayes.core.typing import Array
 from quasibayes.identification.paths import Paths
 from quasibayes.identification.profiles import Statistic, describe_set
 from quasibayes.identification.screen import REASONS
 from quasibayes.inference.level_sets import Intervals, hull, hull_statistic
 from quasibayes.search.differences import energy
-from quasibayes.typing import Array
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.box import check_names
+from quasibayes.core.box import check_names
 from quasibayes.identification.profiles import Statistic, likelihood_ratio
 from quasibayes.inference.level_sets import hull
 from quasibayes.search.differences import energy

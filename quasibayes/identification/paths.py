@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import chdtri
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.identification.paths import Guide, Paths
 from quasibayes.identification.profiler import Profiler
 from quasibayes.identification.slices import Slices
@@ -15,7 +16,6 @@ from quasibayes.inference.level_sets import Intervals
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.protocol.objective import BLACK_BOX, BaseObjective
 from quasibayes.search.differences import Function
-from quasibayes.typing import Array
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

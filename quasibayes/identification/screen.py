@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import ndtri
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.distributions.joint_prior import Prior
 from quasibayes.identification.profiles import updated_residuals
-from quasibayes.priors import Prior
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search.differences import energy
-from quasibayes.typing import Array
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array, Seed
+from quasibayes.distributions.joint_prior import Prior
 from quasibayes.identification.screen import edge_shares, flat_priors
-from quasibayes.priors import Prior
 from quasibayes.protocol.objective import CriterionError
-from quasibayes.results.tables import Summary, Table
-from quasibayes.typing import Array, Seed
+from quasibayes.tables.documents import Summary, Table
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.search.differences import Function, energy
-from quasibayes.typing import Array
 
 _STENCIL_VALUES = 1 << 22  # coordinates held at once
 _SHORTENINGS = (1.0, 0.3, 0.05, 0.003)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 # Flat directions get this share of the largest curvature's root: a huge, finite variance.
 _FLAT = 1e-12

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
+from quasibayes.core.typing import Array
 from quasibayes.inference.weighting import redundant_moments, standardize
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True)

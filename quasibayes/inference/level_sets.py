@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 Intervals: TypeAlias = list[tuple[float, float]]
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from quasibayes.core.typing import Array
 from quasibayes.inputs import as_vector, check_indexes, label_codes
-from quasibayes.typing import Array
 
 
 class SamplingScheme:

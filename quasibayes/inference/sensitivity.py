@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 
-from quasibayes.results.tables import Summary, Table
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
+from quasibayes.tables.documents import Summary, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 # A moment is redundant when the others leave less than this share of its variance.
 _SINGULAR = 1e-13

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_series
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 from .columns import check_values, read_numbers
 from .containers import DataTable, check_alignment, is_table, row_index, to_array, to_series

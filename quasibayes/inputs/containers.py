@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_into_series
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 def is_table(values: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 from .arrays import as_matrix, as_vector, check_indexes
 from .containers import DataTable, is_table, row_index

@@ -10,7 +10,7 @@ import pandas as pd
 from formulaic import ModelSpec
 from formulaic.utils.context import capture_context
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 from .containers import DataTable
 from .design import Design

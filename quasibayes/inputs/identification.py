@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 from .design import Design
 

@@ -15,7 +15,7 @@ from formulaic.transforms import TRANSFORMS, C
 from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 from .columns import check_spelling, describe_rows, read_labels, read_numbers, read_variable
 from .containers import to_series

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 from .arrays import as_vector
 from .columns import check_spelling, read_labels

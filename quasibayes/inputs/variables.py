@@ -9,7 +9,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 from narwhals.dependencies import is_into_series
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 from .columns import check_values, read_labels, read_numbers, read_variable
 from .containers import DataTable, check_alignment, to_series

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quasibayes.box import check_names
+from quasibayes.core.box import check_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

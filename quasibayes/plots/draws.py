@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import chdtri
 
-from quasibayes.box import check_names
+from quasibayes.core.box import check_names
+from quasibayes.core.typing import Array
 from quasibayes.plots import canvas
 from quasibayes.plots.canvas import BLUE, GREEN, MID, RED, plain
-from quasibayes.typing import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,16 +7,16 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.protocol.objective import BaseObjective, Objective, complete
-from quasibayes.results.tables import Table
 from quasibayes.search import differences
 from quasibayes.search.criteria import criterion_function
 from quasibayes.search.starts import default_start
-from quasibayes.typing import Array
+from quasibayes.tables.documents import Table
 
 Check = tuple[str, Callable[[], Any]]
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quasibayes.box import Bounds
+from quasibayes.core.box import Bounds
+from quasibayes.core.limits import MAX_MOMENTS, check_limit
+from quasibayes.core.typing import Array
 from quasibayes.inference.sampling_scheme import SamplingScheme
 from quasibayes.inference.weighting import inverse_root, read_weight_matrix, standardize
-from quasibayes.limits import MAX_MOMENTS, check_limit
 from quasibayes.protocol.objective import BLACK_BOX, BaseObjective
-from quasibayes.results.tables import Summary
-from quasibayes.typing import Array
+from quasibayes.tables.documents import Summary
 
 if TYPE_CHECKING:
     from quasibayes.results.extremum import ExtremumResult

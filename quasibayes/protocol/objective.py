@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from quasibayes.box import Bounds, Box, check_names
-from quasibayes.limits import MAX_PARAMETERS, check_limit
-from quasibayes.results.tables import Summary
-from quasibayes.typing import Array
+from quasibayes.core.box import Bounds, Box, check_names
+from quasibayes.core.limits import MAX_PARAMETERS, check_limit
+from quasibayes.core.typing import Array
+from quasibayes.tables.documents import Summary
 
 if TYPE_CHECKING:
     from quasibayes.results.extremum import ExtremumResult

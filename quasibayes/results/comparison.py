@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import Grid, format_cell
-from .formats import Format
-from .tables import Table
+from quasibayes.tables.cells import Grid, format_cell
+from quasibayes.tables.documents import Table
+from quasibayes.tables.formats import Format
 
 _FLAG_NOTE = "! This standard error gives no valid interval; see that fit's summary and conf_int."
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.typing import Array
 from quasibayes.inference.functions import ParameterFunction
-from quasibayes.results.tables import Table
-from quasibayes.typing import Array
+from quasibayes.tables.documents import Table
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from quasibayes.core.typing import Array
 from quasibayes.inference.functions import ParameterFunction
 from quasibayes.inference.hypotheses import ChiSquareTest, wald
 from quasibayes.inference.sensitivity import Sensitivity
 from quasibayes.results import model_checks
 from quasibayes.results.ecosystem import Tabulable
-from quasibayes.results.tables import Summary
-from quasibayes.typing import Array
+from quasibayes.tables.documents import Summary
 
 if TYPE_CHECKING:
     from quasibayes.protocol.objective import BaseObjective

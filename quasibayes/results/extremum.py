@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from quasibayes.core.typing import Array
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.hypotheses import ChiSquareTest
 from quasibayes.protocol.objective import BaseObjective
 from quasibayes.results.estimate import Estimate
-from quasibayes.results.tables import Summary, Table
-from quasibayes.typing import Array
+from quasibayes.tables.documents import Summary, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

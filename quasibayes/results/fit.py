@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.box import check_names
+from quasibayes.core.box import check_names
+from quasibayes.core.typing import Array, Seed
+from quasibayes.distributions.joint_prior import Prior
 from quasibayes.identification.fallback import replace_intervals
 from quasibayes.identification.partial import IdentifiedSet, identified_set
 from quasibayes.identification.profiles import Profile, Statistic, default_statistic
 from quasibayes.identification.screen import screen
 from quasibayes.identification.sensitivity import prior_sensitivity
 from quasibayes.inference.level_sets import Intervals
-from quasibayes.priors import Prior
 from quasibayes.results.derived import Derived, derive
 from quasibayes.results.estimate import Estimate, check_alpha
 from quasibayes.results.extremum import ExtremumResult
 from quasibayes.results.summary import summarize
-from quasibayes.results.tables import Summary, Table
 from quasibayes.sampling.diagnostics import Diagnostics
-from quasibayes.typing import Array, Seed
+from quasibayes.tables.documents import Summary, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.typing import Array
 from quasibayes.inference.hypotheses import ChiSquareTest
 from quasibayes.inference.sensitivity import Sensitivity, sensitivity_measures
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search.differences import stencil
-from quasibayes.typing import Array
 
 if TYPE_CHECKING:
     from quasibayes.results.extremum import ExtremumResult

@@ -7,16 +7,16 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from quasibayes.box import Box
+from quasibayes.core.archive import read_archive, write_archive
+from quasibayes.core.box import Box
+from quasibayes.distributions.joint_prior import Prior
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.hypotheses import ChiSquareTest
-from quasibayes.priors import Prior
 from quasibayes.protocol.objective import BaseObjective
-from quasibayes.results.archive import read_archive, write_archive
 from quasibayes.results.extremum import ExtremumResult
 from quasibayes.results.fit import FitResult
-from quasibayes.results.tables import Summary, Table
 from quasibayes.sampling.diagnostics import Diagnostics
+from quasibayes.tables.documents import Summary, Table
 
 _BY_PARAMETER = ("ess", "rhat", "mcse")
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from quasibayes.results.tables import Summary, Table
+from quasibayes.tables.documents import Summary, Table
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

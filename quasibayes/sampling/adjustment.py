@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.results.extremum import ExtremumResult
@@ -11,7 +12,6 @@ from quasibayes.sampling.run import Sample
 from quasibayes.sampling.target import Target
 from quasibayes.search.curvature import scores_along
 from quasibayes.search.descent import Optimum
-from quasibayes.typing import Array
 
 _OFF_PEAK = 0.6  # slope of the log-likelihood at the mean, per sd; it is one where a support ends
 _INFORMATIVE = 0.1  # the prior's share of the posterior precision

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 MAX_RHAT = 1.01
 

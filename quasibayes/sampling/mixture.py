@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.sampling.mixture import Mixture, log_sum, whiten
-from quasibayes.typing import Array
 
 _DEGREES_OF_FREEDOM = (4.0, 8.0, 16.0, 50.0)
 _MAX_COMPONENTS = 16

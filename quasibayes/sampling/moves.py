@@ -6,9 +6,9 @@ from typing import Any
 import emcee
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.sampling.proposal import Proposal
 from quasibayes.sampling.target import Target
-from quasibayes.typing import Array
 
 ENERGY, LOG_PROPOSAL = 0, 1  # the columns of a state's blobs
 

@@ -7,10 +7,10 @@ the data reject.
 
 import numpy as np
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.sampling.target import Target
 from quasibayes.search.pilot import Pilot
-from quasibayes.typing import Array
 
 _REJECTED, _EDGE = 3.84, 6.63  # the 95% and 99% points of chi2(1)
 _SHIFT, _LEAST_REACH = 2.0, 3.0  # standard errors

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.mixture_fitting import fit_mixture
 from quasibayes.sampling.transforms import Bend, Warp
-from quasibayes.typing import Array
 
 Transforms = tuple[Warp | Bend, ...]
 

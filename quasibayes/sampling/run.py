@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quasibayes.limits import MAX_STORED_VALUES
+from quasibayes.core.limits import MAX_STORED_VALUES
+from quasibayes.core.typing import Array
 from quasibayes.sampling import diagnostics
 from quasibayes.sampling.moves import Chains
 from quasibayes.sampling.target import Target
 from quasibayes.sampling.tempering import Population
 from quasibayes.sampling.warmup import Tuning
-from quasibayes.typing import Array
 
 _ESS_PER_WALKER = 250  # with less, R-hat exceeds 1.01 by chance
 _MIN_STEPS = 8

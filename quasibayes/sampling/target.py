@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quasibayes.evaluation import Evaluator
-from quasibayes.priors import Prior
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
+from quasibayes.distributions.joint_prior import Prior
+from quasibayes.execution.evaluation import Evaluator
 
 
 class Target:

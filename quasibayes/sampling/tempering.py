@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from quasibayes.core.typing import Array
 from quasibayes.sampling.moves import (
     ENERGY,
     AutoregressiveMove,
@@ -14,7 +15,6 @@ from quasibayes.sampling.moves import (
 )
 from quasibayes.sampling.proposal import fit_proposal
 from quasibayes.sampling.target import Target
-from quasibayes.typing import Array
 
 _SURVIVAL = 0.35  # effective share of the particles that each cooling step keeps
 _WARM = 0.4  # inverse temperature of the particles that are kept to cover the tails

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, ndtr
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.sampling.mixture import whiten
-from quasibayes.typing import Array
 
 _SCORES = np.linspace(-2.5, 2.5, 11)
 _FAR = 1e3  # normal scores at which a warp's end segments stop

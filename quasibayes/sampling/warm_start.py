@@ -7,7 +7,8 @@ import emcee
 import numpy as np
 from scipy.special import softmax
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.moves import LOG_PROPOSAL, Kernel, MetropolisMove
 from quasibayes.sampling.proposal import Proposal
@@ -15,7 +16,6 @@ from quasibayes.sampling.run import Sample, sample
 from quasibayes.sampling.target import Target
 from quasibayes.sampling.tempering import Population
 from quasibayes.sampling.warmup import Tuning
-from quasibayes.typing import Array
 
 _MAX_SCORE = 4.5  # standard deviations that hold 99.9% of a round hill; a normal needs 3.3
 _EDGE = 0.05  # share of the prior's width, at each end, that must hold no draw

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.mixture_fitting import fit_mixture
 from quasibayes.sampling.moves import (
@@ -18,7 +19,6 @@ from quasibayes.sampling.moves import (
 from quasibayes.sampling.proposal import Proposal, fit_proposal, transform
 from quasibayes.sampling.target import Target
 from quasibayes.sampling.tempering import Exploration, Population
-from quasibayes.typing import Array
 
 _WARMUP_SHARE = 0.15  # of the predicted cost of sampling
 _MAX_ARCHIVE = 40_000

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search.descent import Optimum, refine
 from quasibayes.search.differences import Function
-from quasibayes.typing import Array
 
 
 def criterion_function(evaluate: Evaluator, rate: float = 1.0) -> Function:

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.inference.curvature import Curvature
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search import differences
 from quasibayes.search.descent import Optimum
-from quasibayes.typing import Array
 
 
 def curvature_at(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Curvature, Array | None]:

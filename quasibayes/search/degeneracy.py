@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
-from quasibayes.priors import Prior
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.distributions.joint_prior import Prior
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search.descent import Optimum
 from quasibayes.search.differences import Function, energy
-from quasibayes.typing import Array
 
 
 def check_responsive(

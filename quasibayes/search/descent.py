@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.search.differences import (
     FINE,
     Function,
@@ -14,7 +15,6 @@ from quasibayes.search.differences import (
     jacobian,
 )
 from quasibayes.search.plateau import leave_plateau
-from quasibayes.typing import Array
 
 _DAMPINGS = np.append(0.0, np.logspace(-12, 14, 105))[:, None]
 _MAX_STRETCH = 1e6  # of the basis, relative to the parameters' own steps

@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from quasibayes.box import Box
-from quasibayes.typing import Array
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 
 Function: TypeAlias = Callable[[Array], Array]
 

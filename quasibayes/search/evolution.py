@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.search.descent import Optimum
 from quasibayes.search.differences import Function, energy
-from quasibayes.typing import Array
 
 
 def evolve(

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.inference.weighting import diagonal_root, inverse_root, redundant_moments
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search.criteria import fixed_weights
 from quasibayes.search.degeneracy import check_responsive
 from quasibayes.search.descent import Optimum, approach, refine
 from quasibayes.search.starts import check_start, default_start, keep_signs, restart
-from quasibayes.typing import Array
 
 
 def rough_gmm(

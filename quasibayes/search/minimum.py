@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.inference.hypotheses import ChiSquareTest, j_test, one_step_j
 from quasibayes.inference.weighting import inverse_root, redundant_moments
 from quasibayes.protocol.moments import MomentObjective
@@ -17,7 +18,6 @@ from quasibayes.search.descent import Optimum, approach
 from quasibayes.search.differences import energy, is_smooth
 from quasibayes.search.evolution import evolve
 from quasibayes.search.pilot import Pilot
-from quasibayes.typing import Array
 
 
 def minimize(

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quasibayes.box import Box
-from quasibayes.evaluation import Evaluator
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.distributions.joint_prior import Prior
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.weighting import covariance_root
-from quasibayes.priors import Prior
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.protocol.objective import BaseObjective
@@ -19,7 +20,6 @@ from quasibayes.search.descent import Optimum, approach, conditional_steps
 from quasibayes.search.differences import energy
 from quasibayes.search.first_step import rough_gmm
 from quasibayes.search.starts import check_start, choose_start, keep_signs, restart
-from quasibayes.typing import Array
 
 DEFAULT_WIDTH = 10.0  # standard errors on each side of the default box
 _CUE_DRIFT = 30.0  # standard errors; a CUE optimum further off has escaped along a plateau

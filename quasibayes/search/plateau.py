@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quasibayes.box import Box
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
 from quasibayes.search.differences import Function, axis_basis, energy
-from quasibayes.typing import Array
 
 _BISECTIONS = 12
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from quasibayes.core.typing import Array
 from quasibayes.results.fit import FitResult
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

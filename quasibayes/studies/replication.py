@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.progress import nested_work
 from quasibayes.fitting import ConvergenceWarning, fit
-from quasibayes.progress import nested_work
 from quasibayes.protocol.objective import Objective
 from quasibayes.studies.reading import Reading, read
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from quasibayes.results.cells import format_cell
-from quasibayes.results.tables import Summary, Table
 from quasibayes.studies import statistics
 from quasibayes.studies.replication import Attempt
+from quasibayes.tables.cells import format_cell
+from quasibayes.tables.documents import Summary, Table
 
 _MESSAGES_SHOWN = 3
 

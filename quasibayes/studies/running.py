@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.limits import check_limit
-from quasibayes.parallel import Workers
-from quasibayes.progress import Progress
+from quasibayes.core.limits import check_limit
+from quasibayes.core.progress import Progress
+from quasibayes.core.typing import Seed
+from quasibayes.execution.workers import Workers
 from quasibayes.results.estimate import check_alpha
 from quasibayes.studies.replication import Replicator, counting_unconverged
 from quasibayes.studies.result import StudyResult
-from quasibayes.typing import Seed
 
 MAX_REPLICATIONS = 1_000_000
 
@@ -53,7 +53,7 @@ def study(
     seed : int, Generator or None
         Fixes every replication, however many there are and wherever they run.
     n_jobs, executor
-        As in :class:`~quasibayes.parallel.Workers`.
+        As in :class:`~quasibayes.execution.workers.Workers`.
     progress : bool
         Whether long work shows a progress bar.
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 
 def accuracy(records: pd.DataFrame) -> dict[str, float]:

@@ -5,8 +5,8 @@ from scipy import stats
 import quasibayes as qb
 from objectives import QuantileIV
 from quasibayes import fitting
-from quasibayes.evaluation import Evaluator
-from quasibayes.priors import Prior
+from quasibayes.distributions.joint_prior import Prior
+from quasibayes.execution.evaluation import Evaluator
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.moves import Chains, Kernel
 from quasibayes.sampling.proposal import Proposal

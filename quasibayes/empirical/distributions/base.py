@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array, Seed
 from quasibayes.empirical.distributions.laws import Function, Law
 from quasibayes.empirical.distributions.quadrature import NODES_A_UNIT
 from quasibayes.empirical.samples.base import Sample, require
-from quasibayes.typing import Array, Seed
 
 _BLOCK_VALUES = 2**19
 

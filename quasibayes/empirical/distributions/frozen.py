@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.base import Prior
 from quasibayes.empirical.distributions.laws import ConjugateLaw, DiscreteLaw, Law, MixtureLaw
 from quasibayes.empirical.distributions.quadrature import NODES_A_UNIT, QuadratureLaw
 from quasibayes.empirical.samples.base import Sample
-from quasibayes.typing import Array
 
 _MAX_LATTICE_POINTS = 10**6
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 Function = Callable[[Array], Array]
 _SIGN_BIT = np.int64(-(2**63))

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.base import Prior
 from quasibayes.empirical.distributions.frozen import ScipyPrior
 from quasibayes.empirical.distributions.laws import DiscreteLaw, Law, MixtureLaw
 from quasibayes.empirical.samples.base import Sample, read_numbers, require, show
-from quasibayes.typing import Array
 
 
 def _read_weights(weights: Any, size: int, of: str) -> Array:

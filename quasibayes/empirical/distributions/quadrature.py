@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.laws import ContinuousLaw, Function, normalise
 from quasibayes.empirical.samples.base import Sample
-from quasibayes.typing import Array
 
 NODES_A_UNIT = 500  # typical; it sets the size of blocks
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.base import Distribution
 from quasibayes.empirical.estimands.base import NO_DENSITY, PosteriorEstimand, RatioEstimand
 from quasibayes.empirical.samples.base import read_numbers, require
-from quasibayes.typing import Array
 
 
 class PosteriorMean(RatioEstimand):

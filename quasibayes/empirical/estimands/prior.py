@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.priors import as_prior
 from quasibayes.empirical.estimands.base import NO_DENSITY, LinearEstimand
 from quasibayes.empirical.samples.base import read_numbers
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.base import Prior
 from quasibayes.empirical.distributions.frozen import ScipyPrior
 from quasibayes.empirical.distributions.posterior import Update
@@ -18,7 +19,6 @@ from quasibayes.empirical.distributions.priors import (
 )
 from quasibayes.empirical.samples.base import Sample, check_sample, read_numbers
 from quasibayes.empirical.samples.continuous import FoldedNormalSample, NormalSample
-from quasibayes.typing import Array
 
 MAX_MEMBERS = 20_000
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 _BLOCK_VALUES = 2**17  # about a megabyte, which stays in the processor's cache
 _KEPT_VALUES = 5 * 10**7

@@ -7,8 +7,8 @@ concavity puts the best mean log-likelihood at most max_j D_j - 1 above the pres
 import numpy as np
 from scipy import linalg, optimize
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.fitting.likelihood import LikelihoodMatrix
-from quasibayes.typing import Array
 
 _MAX_STEPS = 500
 _RIDGE = 1e-11

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.fitting.classes import PriorClass, read_class
 from quasibayes.empirical.fitting.grids import default_grid
 from quasibayes.empirical.fitting.likelihood import LikelihoodMatrix
 from quasibayes.empirical.fitting.newton import maximise_likelihood
 from quasibayes.empirical.fitting.result import NonparametricFit
 from quasibayes.empirical.samples.base import Sample, tabulate
-from quasibayes.typing import Array
 
 _TOLERANCE = 1e-8
 _GRID_LIMITS = 2000, 3300

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.posterior import Posterior
 from quasibayes.empirical.distributions.priors import as_prior
 from quasibayes.empirical.samples.base import Sample
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

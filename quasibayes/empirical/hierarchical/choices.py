@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.losses import LinearLoss, ThresholdLoss, ZeroOneLoss
-from quasibayes.typing import Array
 
 _LOSSES = {"zero_one": ZeroOneLoss, "linear": LinearLoss}
 

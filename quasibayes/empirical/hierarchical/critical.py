@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import interpolate, special
 from scipy.optimize import elementwise
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 _SCAN, _ZOOM = np.linspace(0, 1, 49), np.linspace(-1, 1, 9)
 _ZOOMS = 12

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from quasibayes.core.typing import Seed
 from quasibayes.empirical.hierarchical.hyperprior import (
     default_tau_prior,
     hyperposterior,
@@ -15,7 +16,6 @@ from quasibayes.empirical.hierarchical.result import ValueAdded
 from quasibayes.empirical.hierarchical.search import maximise
 from quasibayes.empirical.hierarchical.units import read_units
 from quasibayes.inputs import caller_context
-from quasibayes.typing import Seed
 
 _METHODS = ("bayes", "reml", "ml", "npmle")
 

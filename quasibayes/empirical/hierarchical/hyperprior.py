@@ -8,13 +8,13 @@ import numpy as np
 from scipy import special, stats
 
 import quasibayes as qb
-from quasibayes.box import Box, check_names, read_interval
+from quasibayes.core.box import Box, check_names, read_interval
+from quasibayes.core.typing import Array, Seed
+from quasibayes.distributions.joint_prior import Prior
 from quasibayes.empirical.hierarchical.likelihood import Likelihood
 from quasibayes.empirical.hierarchical.population import IntegratedPopulation, Population
 from quasibayes.empirical.hierarchical.quadrature import tau_rule
 from quasibayes.empirical.hierarchical.search import scan_points
-from quasibayes.priors import Prior
-from quasibayes.typing import Array, Seed
 
 _DEFAULT_WIDTH = 5
 _PRIOR_LEVELS = special.ndtr(np.arange(-6.0, 7.0, 2))

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.hierarchical.units import Units
-from quasibayes.typing import Array
 
 _CELLS = 2**17
 _TAUS_AT_ONCE = 64

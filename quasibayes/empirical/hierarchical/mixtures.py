@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 from scipy.optimize import elementwise
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.marginals import Marginals, positive_power
 from quasibayes.decision.quadrature import Integrand, normal_expectation
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.marginals import Atoms
 from quasibayes.empirical.distributions.priors import DiscretePrior
 from quasibayes.empirical.fitting.nonparametric import npmle
 from quasibayes.empirical.hierarchical.population import Population, Rows
 from quasibayes.empirical.hierarchical.units import Units
 from quasibayes.empirical.samples.continuous import NormalSample
-from quasibayes.typing import Array
 
 _FINEST = 1e-4  # the least se in the fit, as a share of tau
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.marginals import Atoms, Marginals
 from quasibayes.empirical.hierarchical.likelihood import Likelihood
 from quasibayes.empirical.hierarchical.mixtures import NormalMixtures
 from quasibayes.empirical.hierarchical.quadrature import TauRule
 from quasibayes.empirical.hierarchical.units import Units
-from quasibayes.typing import Array
 
 Rows = slice | Array
 

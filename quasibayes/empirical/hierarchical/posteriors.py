@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.typing import Array
 from quasibayes.decision.marginals import Marginals
 from quasibayes.decision.quadrature import Integrand
 from quasibayes.empirical.hierarchical.population import Population
 from quasibayes.empirical.hierarchical.units import Units
-from quasibayes.typing import Array
 
 _CELLS = 2**17
 

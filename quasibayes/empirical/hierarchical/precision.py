@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.hierarchical.units import Units
-from quasibayes.typing import Array
 
 
 def precision_check(units: Units, coefficients: Array, tau: float) -> pd.DataFrame:

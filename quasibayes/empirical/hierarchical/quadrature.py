@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 LogDensity = Callable[[Array], Array]
 

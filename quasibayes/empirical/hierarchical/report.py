@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from quasibayes.decision.reading import read_distribution
-from quasibayes.results.tables import Summary, Table
+from quasibayes.tables.documents import Summary, Table
 
 if TYPE_CHECKING:
     from quasibayes.empirical.hierarchical.result import ValueAdded

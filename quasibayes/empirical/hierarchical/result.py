@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
+from quasibayes.core.typing import Array, Seed
 from quasibayes.decision.checks import check_count
 from quasibayes.decision.marginals import Marginals
+from quasibayes.distributions.joint_prior import Prior
 from quasibayes.empirical.hierarchical.choices import choose, read_capacity, threshold_loss
 from quasibayes.empirical.hierarchical.critical import check_alpha
 from quasibayes.empirical.hierarchical.posteriors import UnitPosteriors, blocks
 from quasibayes.empirical.hierarchical.precision import precision_check
 from quasibayes.empirical.hierarchical.report import summarise
-from quasibayes.limits import MAX_STORED_VALUES, check_limit
-from quasibayes.priors import Prior
-from quasibayes.results.tables import Summary
-from quasibayes.typing import Array, Seed
+from quasibayes.tables.documents import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.hierarchical.critical import check_alpha, robust_critical_value
 from quasibayes.empirical.hierarchical.likelihood import Likelihood
 from quasibayes.empirical.hierarchical.search import maximise
 from quasibayes.empirical.hierarchical.units import Units, read_units
 from quasibayes.inputs import caller_context, check_full_rank
-from quasibayes.typing import Array
 
 _NO_INFORMATION = 1e12  # se^2 / mu2 past which an interval has reached its limit
 

@@ -7,8 +7,8 @@ provably holds them all, and then refines the highest.
 import numpy as np
 from scipy import optimize
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.hierarchical.likelihood import Likelihood
-from quasibayes.typing import Array
 
 _RATIO = 1.5
 _PEAKS = 3

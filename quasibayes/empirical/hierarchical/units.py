@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.limits import MAX_PARAMETERS, check_limit
+from quasibayes.core.typing import Array
 from quasibayes.inputs import check_full_rank, design_from_formula
-from quasibayes.limits import MAX_PARAMETERS, check_limit
-from quasibayes.typing import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,12 +11,12 @@ import clarabel
 import numpy as np
 from scipy import optimize, sparse, special
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.fitting.likelihood import LikelihoodMatrix
 from quasibayes.empirical.fitting.newton import maximise_likelihood
 from quasibayes.empirical.intervals.cells import Cells
 from quasibayes.empirical.intervals.chi_square import ChiSquareLocalization
 from quasibayes.empirical.intervals.localization import RatioBounds
-from quasibayes.typing import Array
 
 _PILOT_SHARE = 0.2  # the pilot's alpha over the interval's
 # The scores shrink towards the pilot's centre, which moves with the data. With few cells that

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.fitting.classes import PriorClass
 from quasibayes.empirical.samples.base import Sample, group_rows
-from quasibayes.typing import Array
 
 _MAX_DESIGNS = 128
 _MAX_STRATA = 4

@@ -6,9 +6,9 @@ import clarabel
 import numpy as np
 from scipy import sparse, special
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.intervals.cells import Cells
 from quasibayes.empirical.intervals.localization import Localization, PriorClassError
-from quasibayes.typing import Array
 
 _NEGLIGIBLE = 1e-13
 _STALLED_TOLERANCE = 1e-6  # a solve that stops short of its own tolerance, but within this, is kept

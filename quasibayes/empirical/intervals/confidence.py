@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.distributions.laws import normalise
 from quasibayes.empirical.distributions.posterior import Update
 from quasibayes.empirical.distributions.priors import check_support
@@ -25,7 +26,6 @@ from quasibayes.empirical.intervals.dkw import DKWLocalization
 from quasibayes.empirical.intervals.localization import RatioBounds
 from quasibayes.empirical.intervals.result import ConfidenceInterval
 from quasibayes.empirical.samples.base import Sample, require, tabulate
-from quasibayes.typing import Array
 
 _METHODS = ("chi2", "dkw", "amari")
 _MAX_POINTS = 10_000

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy import optimize
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.fitting.classes import PriorClass
 from quasibayes.empirical.intervals.cells import designs, marginal_cdf
 from quasibayes.empirical.intervals.localization import LEAST_DENSITY, Localization, PriorClassError
 from quasibayes.empirical.samples.base import Sample
-from quasibayes.typing import Array
 
 _MAX_CUTS = 1000
 _MAX_CUTS_BY_DESIGN = 200

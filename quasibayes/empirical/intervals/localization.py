@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 LEAST_DENSITY = 1e-6  # of the largest in the class; below it solvers lose the ratio
 _BISECTIONS = 20

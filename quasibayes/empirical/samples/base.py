@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from quasibayes.core.typing import Array
 from quasibayes.inputs import as_vector, check_indexes
-from quasibayes.typing import Array
 
 _STEPS = np.array([-64, -16, -8, -4, -2, 0, 2, 4, 8, 16, 64.0])
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.samples.base import Sample, require
-from quasibayes.typing import Array
 
 _BAD_SE = "se is a standard deviation and must be positive; drop or correct that row"
 

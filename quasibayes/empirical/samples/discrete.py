@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from quasibayes.core.typing import Array
 from quasibayes.empirical.samples.base import Sample, require
-from quasibayes.typing import Array
 
 # Added to a count in its standard error, which would otherwise vanish at zero.
 _PSEUDO_COUNT = 1 / 16

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from quasibayes.results.archive import ArchiveError, read_archive, write_archive
-from quasibayes.typing import Array
+from quasibayes.core.archive import ArchiveError, read_archive, write_archive
+from quasibayes.core.typing import Array
 
 _WRITE_SECONDS = 1.0
 _WRITE_SHARE = 0.05  # of the running time, at most

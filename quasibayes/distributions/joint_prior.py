@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from quasibayes.box import Box, check_names, read_interval
-from quasibayes.typing import Array
+from quasibayes.core.box import Box, check_names, read_interval
+from quasibayes.core.typing import Array
 
 _MAX_SAMPLING_ROUNDS = 200
 

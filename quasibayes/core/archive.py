@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "quasibayes.json"
 # What zipfile, json and NumPy raise on altered bytes; RuntimeError is a flipped "encrypted" bit.
 _DAMAGE = (

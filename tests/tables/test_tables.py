@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from quasibayes.results.cells import format_cell
-from quasibayes.results.tables import Summary, Table
+from quasibayes.tables.cells import format_cell
+from quasibayes.tables.documents import Summary, Table
 
 NAME = "a_b & <c> | *d*"
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quasibayes.progress import Progress
+from quasibayes.core.progress import Progress
+from quasibayes.core.typing import Array
 from quasibayes.protocol.objective import BLACK_BOX, BaseObjective, CriterionError
-from quasibayes.typing import Array
 
 if TYPE_CHECKING:
-    from quasibayes.checkpoint import Journal
-    from quasibayes.parallel import Workers
+    from quasibayes.execution.checkpoint import Journal
+    from quasibayes.execution.workers import Workers
 
 _TASK_SECONDS = 0.1  # long enough to hide a task's overhead, short enough to lose little
 _REMEMBERED_CALLS = 8

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from quasibayes.typing import Array
+from quasibayes.core.typing import Array
 
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]]
 

@@ -1,0 +1,1 @@
+"""Boxes, limits, checks, progress and the archive: what every other layer may use."""

@@ -1,0 +1,1 @@
+"""The one reader of distributions, with priors, samples and posteriors."""

@@ -1,0 +1,1 @@
+"""The one path to an objective: the evaluator, its workers and its checkpoint."""
