@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
+from quasibayes.core import archive
 from quasibayes.core.archive import ArchiveError, read_archive, write_archive
-from quasibayes.results import archive
 
 
 @pytest.fixture

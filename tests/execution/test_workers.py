@@ -10,7 +10,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 from distributed import Client, LocalCluster
 
-from quasibayes.execution.workers import Workers, remote
+from quasibayes.execution import remote
+from quasibayes.execution.workers import Workers
 
 ITEMS = range(40)
 SQUARES = [item**2 for item in ITEMS]
