@@ -15,7 +15,7 @@ from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Seed
 from quasibayes.distributions.joint_prior import Prior
 from quasibayes.execution.checkpoint import Journal
-from quasibayes.execution.evaluation import Evaluator, run_task
+from quasibayes.execution.evaluator import Evaluator, run_task
 from quasibayes.protocol.objective import Objective, complete
 from quasibayes.results.fit import FitResult
 from quasibayes.sampling.adjustment import adjusted_covariance
@@ -27,8 +27,8 @@ from quasibayes.sampling.target import Target
 from quasibayes.sampling.tempering import explore
 from quasibayes.sampling.warm_start import is_round, sample_warm
 from quasibayes.sampling.warmup import Tuning, warm_up
-from quasibayes.search.minimum import infer, minimize
-from quasibayes.search.pilot import find_pilot, needs_pilot
+from quasibayes.optimization.minimum import infer, minimize
+from quasibayes.optimization.pilot import find_pilot, needs_pilot
 
 
 class ConvergenceWarning(UserWarning):

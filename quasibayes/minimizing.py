@@ -6,15 +6,15 @@ from quasibayes.core.box import Bounds, Box
 from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Seed
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.protocol.objective import BLACK_BOX, Objective, complete
 from quasibayes.results.extremum import ExtremumResult
 from quasibayes.sampling.target import Target
 from quasibayes.sampling.tempering import explore
-from quasibayes.search.criteria import criterion_function
-from quasibayes.search.differences import energy
-from quasibayes.search.minimum import infer, minimize
-from quasibayes.search.pilot import Pilot, find_pilot, needs_pilot
+from quasibayes.optimization.criteria import criterion_function
+from quasibayes.numerics.differences import energy
+from quasibayes.optimization.minimum import infer, minimize
+from quasibayes.optimization.pilot import Pilot, find_pilot, needs_pilot
 
 
 def extremum(

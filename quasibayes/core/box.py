@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]]
 
 
+@stored("box")
 @dataclass(frozen=True, eq=False)
 class Box:
     """The parameter values with ``low <= theta <= high``."""
@@ -50,6 +52,10 @@ class Box:
         """The values in both boxes."""
         return Box(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
 
+    def subset(self, chosen: Array) -> "Box":
+        """The box of the ``chosen`` parameters."""
+        return Box(self.low[chosen], self.high[chosen])
+
     def check_not_empty(self, names: Sequence[str], what: str) -> None:
         """Raise if ``what``, cut to the objective's bounds, left a parameter no room."""
         for name, low, high in zip(names, self.low, self.high, strict=True):
@@ -70,6 +76,26 @@ def read_interval(pair: Any, what: str) -> tuple[float, float]:
     if not low < high:
         raise ValueError(f"{what} is {pair!r}, which holds no interval; low must be below high.")
     return low, high
+
+
+def read_points(theta: Any, names: Sequence[str]) -> Array:
+    """Read one point or a row for each, from a mapping, a frame or an array."""
+    if hasattr(theta, "keys") and set(theta.keys()) & set(names):
+        check_names(theta.keys(), names, "theta")
+        theta = np.transpose([theta[name] for name in names if name in theta])
+    thetas = np.asarray(theta, dtype=float)
+    if thetas.ndim not in (1, 2) or thetas.shape[-1] != len(names):
+        raise ValueError(
+            f"theta has shape {thetas.shape}; pass one value for each of {list(names)}, "
+            "or a row of them for each point."
+        )
+    return thetas
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """Names for a message, cut short if there are many."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def check_names(given: Iterable[str], names: Sequence[str], what: str) -> None:

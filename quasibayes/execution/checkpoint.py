@@ -1,14 +1,14 @@
-"""Checkpoints, as a journal of the objective's values.
+"""Checkpoints: each theta that a fit has evaluated, with the objective's values there.
 
-A fit is a deterministic function of its seed and of those values. So the journal is all that a
-checkpoint needs: resuming runs the fit again from the top, reading values until they run out.
+A fit is a deterministic function of its seed and of those values, so running it again with the
+values at hand resumes it. A fit with other settings uses whichever of them it meets.
 """
 
 import time
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,68 +17,70 @@ from quasibayes.core.typing import Array
 
 _WRITE_SECONDS = 1.0
 _WRITE_SHARE = 0.05  # of the running time, at most
-_FIRST_CHECKS = 6  # replayed calls that are checked against the objective; then every 2^n-th
+_CHECKED_POINTS = 6
 
 
-class Journal:
-    """The values that a fit has computed, kept in the file at ``path``.
+class Checkpoint:
+    """The values kept in the file at ``path``, in a table for each quantity.
 
     Parameters
     ----------
     path : path-like
-    identity : dict
-        JSON values that must equal those of the fit that wrote the file.
-    entropy : int
-        What seeds the fit.
-    seeded : bool
-        Whether the user chose the seed. If not, a resumed fit takes the file's ``entropy``.
+    names : list of str
+    nobs : int
+        These two must be those of the objective that wrote the file.
+
+    Attributes
+    ----------
+    entropy : int or None
+        What seeded the last fit, for a fit without a seed to resume from.
     """
 
-    def __init__(
-        self, path: str | PathLike[str], identity: dict[str, Any], entropy: int, seeded: bool
-    ) -> None:
-        self._path, self._identity, self.entropy = Path(path), identity, entropy
-        self._stored: dict[str, tuple[Array, Array]] = {}  # by method: theta's mark, the values
-        self._parts: dict[str, list[tuple[Array, Array]]] = {}  # the same, with the new ones
-        self._cursors: dict[str, int] = {}
-        self._replays, self._unsaved, self._due = 0, False, 0.0
+    def __init__(self, path: str | PathLike[str], names: list[str], nobs: int) -> None:
+        self._path, self._model = Path(path), {"names": names, "nobs": nobs}
+        self._tables: dict[str, dict[bytes, Array]] = {}
+        self._unchecked: set[str] = set()
+        self._unsaved, self._due = False, 0.0
+        self.entropy: int | None = None
         if not self._path.exists():
             self._write()
             return
         meta, arrays = read_archive(path, "checkpoint")
-        for key, value in identity.items():
-            if meta["identity"].get(key) != value:
-                raise self._refusal(f"its {key} is {meta['identity'].get(key)}, not {value}")
-        if seeded and meta["entropy"] != entropy:
-            raise self._refusal("its seed differs")
-        self.entropy = meta["entropy"]
-        self._stored = {m: (arrays[f"{m}.marks"], arrays[f"{m}.values"]) for m in meta["methods"]}
-        self._parts = {method: [stored] for method, stored in self._stored.items()}
+        if "tables" not in meta:
+            raise ArchiveError(
+                f"{path} is a format 1 checkpoint. It holds criterion values without their "
+                "parameter values, so only the release that wrote it (0.1.0) can resume it. It is "
+                "left as it was; finish the fit with that release, or choose another path."
+            )
+        if meta["model"] != self._model:
+            raise self._refusal(f"it has {meta['model']}, not {self._model}")
+        self.entropy, self._unchecked = meta["entropy"], set(meta["tables"])
+        for table in meta["tables"]:
+            rows = zip(arrays[f"{table}.thetas"], arrays[f"{table}.values"], strict=True)
+            self._tables[table] = {theta.tobytes(): values for theta, values in rows}
 
-    def replay(self, method: str, thetas: Array, compute: Callable[[Array], Array]) -> list[Array]:
-        """The stored values of the first rows of ``thetas``, some checked against ``compute``."""
-        first = self._cursors.get(method, 0)
-        rows = slice(first, first + len(thetas))
-        marks, values = (part[rows] for part in self._stored.get(method, (thetas[:0], thetas[:0])))
-        if len(marks) < len(thetas) and any(
-            self._cursors.get(other, 0) < len(stored[0])
-            for other, stored in self._stored.items()
-            if other != method
+    def check(self, table: str, compute: Callable[[Array], Array]) -> None:
+        """Raise unless ``compute`` still gives a few of a stored table's values."""
+        if table not in self._unchecked:
+            return
+        thetas, values = self._columns(table)
+        rows = np.unique(np.linspace(0, len(thetas) - 1, _CHECKED_POINTS).astype(int))
+        found, floor = compute(thetas[rows]), 1e-12 * np.abs(np.nan_to_num(values[rows[0]])).max()
+        if found.shape != values[rows].shape or not np.allclose(
+            found, values[rows], rtol=1e-9, atol=floor, equal_nan=True
         ):
-            raise self._refusal("it followed another path, so the objective, data or prior differ")
-        if not len(marks):
-            return []
-        self._cursors[method], self._replays = first + len(marks), self._replays + 1
-        same = _agree(_marks(thetas[: len(marks)]), marks)
-        if same and (self._replays <= _FIRST_CHECKS or self._replays.bit_count() == 1):
-            same = _agree(compute(thetas[:1]), values[:1])
-        if not same:
-            raise self._refusal("its values differ, so the objective, data or prior do too")
-        return [values]
+            raise self._refusal("its values differ, so the objective or the data do too")
+        self._unchecked.remove(table)
 
-    def record(self, method: str, thetas: Array, values: Array) -> None:
+    def find(self, table: str, thetas: Array) -> list[Array | None]:
+        """The stored values of each row of ``thetas``; None where there are none."""
+        known = self._tables.get(table, {})
+        return [known.get(theta.tobytes()) for theta in thetas]
+
+    def record(self, table: str, thetas: Array, values: Array) -> None:
         """Add new values, and write the file if it is due."""
-        self._parts.setdefault(method, []).append((_marks(thetas), values.copy()))
+        keys = (theta.tobytes() for theta in thetas)
+        self._tables.setdefault(table, {}).update(zip(keys, values.copy(), strict=True))
         self._unsaved = True
         if time.monotonic() >= self._due:
             self._write()
@@ -90,29 +92,21 @@ class Journal:
         if self._unsaved:
             self._write()
 
+    def _columns(self, table: str) -> tuple[Array, Array]:
+        known = self._tables[table]
+        return np.frombuffer(b"".join(known)).reshape(len(known), -1), np.array([*known.values()])
+
     def _write(self) -> None:
-        started = time.monotonic()
-        arrays: dict[str, Array] = {}
-        for method, parts in self._parts.items():
-            marks, values = map(np.concatenate, zip(*parts, strict=True))
-            parts[:] = [(marks, values)]
-            arrays |= {f"{method}.marks": marks, f"{method}.values": values}
-        meta = {"identity": self._identity, "entropy": self.entropy, "methods": list(self._parts)}
+        started, arrays = time.monotonic(), {}
+        for table in self._tables:
+            arrays[f"{table}.thetas"], arrays[f"{table}.values"] = self._columns(table)
+        meta = {"model": self._model, "entropy": self.entropy, "tables": list(self._tables)}
         write_archive(self._path, "checkpoint", meta, arrays)
         self._unsaved, now = False, time.monotonic()
         self._due = now + max(_WRITE_SECONDS, (now - started) / _WRITE_SHARE)
 
     def _refusal(self, reason: str) -> ArchiveError:
         return ArchiveError(
-            f"The checkpoint {self._path} belongs to another fit: {reason}. It is left as it "
-            "was; choose another path, or restore that fit's settings and library version."
+            f"The checkpoint {self._path} belongs to another model: {reason}. It is left as it "
+            "was; choose another path."
         )
-
-
-def _marks(thetas: Array) -> Array:
-    """One number for each theta, enough to notice that a replay has strayed."""
-    return np.abs(thetas) @ np.sqrt(np.arange(2, thetas.shape[1] + 2))
-
-
-def _agree(left: Array, right: Array) -> bool:
-    return np.allclose(left, right, rtol=1e-9, atol=0, equal_nan=True)

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 
 # Flat directions get this share of the largest curvature's root: a huge, finite variance.
 _FLAT = 1e-12
 
 
+@stored("curvature")
 @dataclass(frozen=True, eq=False)
 class Curvature:
     """H and Omega in coordinates that make H the identity, which keeps badly scaled data exact.

@@ -1,14 +1,17 @@
 """Chi-square tests: overidentifying restrictions and Wald."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.inference.weighting import redundant_moments, standardize
 
 
+@stored("test")
 @dataclass(frozen=True)
 class ChiSquareTest:
     """A test with a chi-square null distribution, or the reason why it does not apply.
@@ -21,22 +24,48 @@ class ChiSquareTest:
         Degrees of freedom; zero where the test does not apply.
     reason : str
         Why the test does not apply; empty where it does.
+    denominator_df : float
+        If finite, the p-value refers ``statistic / df`` to an F distribution.
     """
 
     name: str
     statistic: float
     df: int
     reason: str = ""
+    denominator_df: float = np.inf
 
     @property
     def pvalue(self) -> float:
         """Upper tail probability; NaN where the test does not apply."""
-        return float(chdtrc(self.df, self.statistic)) if self.df else np.nan
+        if not self.df:
+            return np.nan
+        if np.isfinite(self.denominator_df):
+            return float(fdtrc(self.df, self.denominator_df, self.statistic / self.df))
+        return float(chdtrc(self.df, self.statistic))
 
     def __repr__(self) -> str:
         if self.reason:
             return f"{self.name}: does not apply, as {self.reason}"
-        return f"{self.name}: chi2({self.df}) = {self.statistic:.4g}, p = {self.pvalue:.3g}"
+        value = f"chi2({self.df}) = {self.statistic:.4g}"
+        if np.isfinite(self.denominator_df):
+            value = f"F({self.df}, {self.denominator_df:.0f}) = {self.statistic / self.df:.4g}"
+        return f"{self.name}: {value}, p = {self.pvalue:.3g}"
+
+
+def critical_value(alpha: float, df: Any = np.inf) -> Any:
+    """The two-sided critical value of Student's t, or of the normal if ``df`` is infinite."""
+    return -np.where(np.isinf(df), ndtri(alpha / 2), stdtrit(np.minimum(df, 1e15), alpha / 2))
+
+
+def two_sided_pvalue(ratio: Any, df: Any = np.inf) -> Any:
+    """The p-value of a t ratio."""
+    lower = -np.abs(ratio)
+    return 2 * np.where(np.isinf(df), ndtr(lower), stdtr(np.minimum(df, 1e15), lower))
+
+
+def chi_square_equivalent(pvalues: Array) -> Array:
+    """The chi2(1) statistics that have these p-values."""
+    return ndtri(np.clip(pvalues, 1e-300, 1) / 2) ** 2
 
 
 def j_test(statistic: float, moments: int, parameters: int) -> ChiSquareTest:
@@ -52,7 +81,7 @@ def one_step_j(moments: Array, jacobian: Array, inverse_root: Array, nobs: int) 
     return float(nobs * residual @ residual)
 
 
-def wald(discrepancy: Array, covariance: Array, name: str = "Wald test") -> ChiSquareTest:
+def wald(discrepancy: Array, covariance: Array, df: float = np.inf) -> ChiSquareTest:
     """Test that ``discrepancy``, an estimate with this covariance, has mean zero."""
     redundant = np.flatnonzero(redundant_moments(covariance)) + 1
     if len(redundant):
@@ -60,4 +89,4 @@ def wald(discrepancy: Array, covariance: Array, name: str = "Wald test") -> ChiS
             f"Restrictions {redundant.tolist()} repeat each other or hold no parameter; drop one."
         )
     statistic = np.square(standardize(discrepancy[None], covariance[None])).sum()
-    return ChiSquareTest(name, float(statistic), len(discrepancy))
+    return ChiSquareTest("Wald test", float(statistic), len(discrepancy), denominator_df=df)

@@ -30,12 +30,6 @@ def hull(intervals: Intervals) -> tuple[float, float]:
     return (intervals[0][0], intervals[-1][1]) if intervals else (np.nan, np.nan)
 
 
-def hull_statistic(grid: Array, statistic: Array, value: float) -> float:
-    """The least critical value at which the level set's hull holds ``value``."""
-    sides = grid <= value, grid >= value
-    return float(max(statistic[side].min(initial=np.inf) for side in sides))
-
-
 def hidden_turns(statistic: Array, critical: float) -> Array:
     """Which cells of the grid lie beside a peak or trough that might yet cross ``critical``."""
     finite = statistic[np.isfinite(statistic)]

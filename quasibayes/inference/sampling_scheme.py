@@ -1,7 +1,8 @@
 """Means and their variances under sampling weights, clusters and serial correlation."""
 
+from copy import copy
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,11 @@ from scipy import sparse
 
 from quasibayes.core.typing import Array
 from quasibayes.inputs import as_vector, check_indexes, label_codes
+
+Lags: TypeAlias = int | Literal["auto"] | None
+
+# Lazarus, Lewis, Stock and Watson's (2018) window of 1.3 sqrt(N), made for a persistence of 0.7.
+_WINDOW, _ITS_PERSISTENCE = 1.3, 0.7
 
 
 class SamplingScheme:
@@ -21,9 +27,11 @@ class SamplingScheme:
     weights : array-like, optional
         Non-negative sampling weights. Their units do not matter.
     clusters : array-like, optional
-        A label for each row. Rows with one label may be correlated.
-    lags : int, optional
-        Lags of the Bartlett (Newey-West) HAC estimator, for rows in time order.
+        A label for each row; rows with one label may be correlated. Two sets of labels give
+        Cameron, Gelbach and Miller's two-way clusters.
+    lags : int or "auto", optional
+        Lags of the Bartlett (Newey-West) HAC estimator, for rows in time order. With "auto" each
+        fit chooses them from the persistence of the moments or scores.
     centered : bool
         Whether to subtract the mean before taking the variance.
 
@@ -34,6 +42,10 @@ class SamplingScheme:
     pooling : sparse matrix or None
         Sums rows into blocks whose cross products give the variance: clusters, or the moving
         windows whose overlap makes Bartlett's kernel. None for independent rows.
+    signs : ndarray or float
+        Each block's sign in the variance: -1 for the intersections of two-way clusters.
+    cluster_counts : list of int
+        The number of clusters in each way.
     """
 
     def __init__(
@@ -42,7 +54,7 @@ class SamplingScheme:
         *,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
     ) -> None:
         if clusters is not None and lags is not None:
@@ -53,21 +65,32 @@ class SamplingScheme:
         if not isinstance(centered, bool | np.bool_):
             raise TypeError(f"centered is {centered!r}; pass True or False.")
         check_indexes(weights=weights, clusters=clusters)
-        self.nobs, self.lags, self.centered = nobs, lags, bool(centered)
-        self.weighted = weights is not None
+        self.nobs, self.centered, self.weighted = nobs, bool(centered), weights is not None
         self.weights = _read_weights(weights, nobs) if self.weighted else np.ones(nobs)
+        self.automatic = isinstance(lags, str) and lags == "auto"
+        self.lags: Any = min(int(_WINDOW * nobs**0.5), nobs - 1) if self.automatic else lags
         self.pooling: Any = None
-        self.cluster_count: int | None = None
+        self.signs: Any = 1.0
+        self.cluster_counts: list[int] = []
         if clusters is not None:
-            self.pooling = _cluster_sums(clusters, nobs)
-            self.cluster_count = self.pooling.shape[0]
+            ways = _cluster_sums(clusters, nobs)
+            sizes = [way.shape[0] for way in ways]
+            self.pooling, self.cluster_counts = sparse.vstack(ways, format="csc"), sizes[:2]
+            self.signs = np.repeat([1.0, 1.0, -1.0], sizes)[:, None] if ways[1:] else 1.0
         elif lags is not None:
-            self.pooling = _window_sums(lags, nobs)
+            self.pooling = _window_sums(self.lags, nobs)
 
     @property
     def simple(self) -> bool:
         """Whether rows are independent and equally weighted."""
         return self.pooling is None and not self.weighted
+
+    @property
+    def independent_units(self) -> float:
+        """Rows, the fewest clusters, or the equivalent number of Bartlett windows."""
+        if self.lags is not None:
+            return min(1.5 * self.nobs / (self.lags + 1) + 1, self.nobs)
+        return min(self.cluster_counts, default=int(np.count_nonzero(self.weights)))
 
     def mean(self, rows: Array) -> Array:
         """Weighted mean of ``rows``, of shape (N,), (N, m) or (batch, N, m)."""
@@ -77,15 +100,33 @@ class SamplingScheme:
         """Multiply ``rows``, of shape (..., N, m), by their weights."""
         return rows * self.weights[:, None] if self.weighted else rows
 
-    def covariance(self, rows: Array, mean: Array | None = None) -> Array:
-        """Variance of sqrt(N) times the mean of ``rows``, of shape (..., N, m)."""
-        mean = self.mean(rows) if mean is None else mean
+    def pool(self, rows: Array) -> Array:
+        """The weighted sum of ``rows``, of shape (..., N, m), in each block."""
         rows = self.weigh(rows)
         if self.pooling is None:
-            return self.from_products(rows.mT @ rows / self.nobs, mean)
+            return rows
         by_row = np.moveaxis(rows, -2, 0)
         blocks = (self.pooling @ by_row.reshape(self.nobs, -1)).reshape(-1, *by_row.shape[1:])
-        return self.from_blocks(np.moveaxis(blocks, 0, -2), mean)
+        return np.moveaxis(blocks, 0, -2)
+
+    def deviations(self, blocks: Array, mean: Array) -> Array:
+        """The blocks' sums less their share of ``mean``, if variances are centred."""
+        if not self.centered:
+            return blocks
+        sizes = 1.0 if self.pooling is None else (self.pooling @ np.ones(self.nobs))[:, None]
+        return blocks - sizes * mean[..., None, :]
+
+    def covariance(self, rows: Array, mean: Array | None = None) -> Array:
+        """Variance of sqrt(N) times the mean of ``rows``, of shape (..., N, m)."""
+        mean, blocks = self.mean(rows) if mean is None else mean, self.pool(rows)
+        if self.pooling is None:
+            return self.from_products(blocks.mT @ blocks / self.nobs, mean)
+        return self.from_blocks(blocks, mean)
+
+    def factor(self, rows: Array) -> Array:
+        """F such that F'F is the covariance, without the intersections of two-way clusters."""
+        blocks = self.deviations(self.pool(rows), self.mean(rows))
+        return blocks[: sum(self.cluster_counts) or None] / np.sqrt(self.nobs)
 
     def from_products(self, products: Array, mean: Array) -> Array:
         """The variance for independent rows, from the mean cross product of weighted rows."""
@@ -93,14 +134,43 @@ class SamplingScheme:
 
     def from_blocks(self, blocks: Array, mean: Array) -> Array:
         """The variance for dependent rows, from ``pooling`` times the weighted rows."""
-        if self.centered:
-            blocks = blocks - (self.pooling @ np.ones(self.nobs))[:, None] * mean[..., None, :]
-        return blocks.mT @ blocks / self.nobs
+        blocks = self.deviations(blocks, mean)
+        return blocks.mT @ (self.signs * blocks if np.ndim(self.signs) else blocks) / self.nobs
+
+    def with_chosen_lags(self, rows: Array) -> "SamplingScheme":
+        """The scheme with the lags that suit the most persistent combination of ``rows``.
+
+        The window is proportional to sqrt(N rho / (1 - rho^2)) for a first autocorrelation rho,
+        which balances a test's size and power (Sun, Phillips and Jin 2008).
+        """
+        left, singular, _ = np.linalg.svd(_standardized(self.weigh(rows)), full_matrices=False)
+        series = left[:, singular > 1e-8 * singular[0]]
+        roots = np.linalg.eigvals(series[:-1].T @ series[1:])
+        rho = np.array([min(np.abs(roots).max(initial=0), 1 - 1 / self.nobs), _ITS_PERSISTENCE])
+        ours, theirs = rho / (1 - rho**2)
+        scheme = copy(self)
+        scheme.lags = min(int(_WINDOW * np.sqrt(self.nobs * ours / theirs)), self.nobs // 2)
+        scheme.pooling = _window_sums(scheme.lags, self.nobs)
+        return scheme
+
+    def resampled(self, rng: np.random.Generator) -> "SamplingScheme":
+        """The scheme with a random weight, of mean and variance one, on each independent block."""
+        if self.cluster_counts:
+            logs = np.zeros(self.pooling.shape[0])
+            logs[: sum(self.cluster_counts)] = np.log(rng.exponential(size=sum(self.cluster_counts)))
+            draws = np.exp(logs @ self.pooling)
+        elif self.lags is not None:
+            draws = rng.gamma(1 / (self.lags + 1), size=self.pooling.shape[0]) @ self.pooling
+        else:
+            draws = rng.exponential(size=self.nobs)
+        scheme = copy(self)
+        scheme.weighted, scheme.weights = True, _read_weights(self.weights * draws, self.nobs)
+        return scheme
 
     def __str__(self) -> str:
         kind = "robust"
-        if self.cluster_count is not None:
-            kind = f"{self.cluster_count:,} clusters"
+        if self.cluster_counts:
+            kind = " and ".join(f"{count:,}" for count in self.cluster_counts) + " clusters"
         elif self.lags is not None:
             kind = f"HAC, {self.lags} lags"
         return kind + ", weighted" * self.weighted + ", uncentred" * (not self.centered)
@@ -111,7 +181,7 @@ class SamplingScheme:
 
 def _check_length(values: Any, nobs: int, name: str) -> None:
     if len(values) != nobs:
-        raise ValueError(f"{name} has {len(values):,} values for {nobs:,} rows; give one a row.")
+        raise ValueError(f"{name} has {len(values):,} values for {nobs:,} rows; give one per row.")
 
 
 def _read_weights(weights: Any, nobs: int) -> Array:
@@ -125,20 +195,28 @@ def _read_weights(weights: Any, nobs: int) -> Array:
     return values / values.mean()
 
 
-def _cluster_sums(clusters: Any, nobs: int) -> Any:
+def _standardized(rows: Array) -> Array:
+    return (rows - rows.mean(axis=0)) / rows.std(axis=0).clip(min=1e-300)
+
+
+def _cluster_sums(clusters: Any, nobs: int) -> list[Any]:
+    """The matrices that sum over each way's clusters, and over the intersections of two ways."""
     codes = label_codes(clusters, "clusters")
     _check_length(codes, nobs, "clusters")
+    codes = codes.reshape(nobs, -1)
     if codes.min() < 0:
-        raise ValueError(f"clusters is missing in row {codes.argmin()}; label or drop that row.")
-    codes, labels = pd.factorize(codes)
-    if len(labels) < 2:
+        row = codes.min(axis=1).argmin()
+        raise ValueError(f"clusters is missing in row {row}; label or drop that row.")
+    if not np.ptp(codes, axis=0).all():
         raise ValueError("clusters holds one label, so no variance exists; use finer clusters.")
-    return sparse.csc_array((np.ones(nobs), (codes, np.arange(nobs))))
+    ways = [*codes.T, codes[:, 0] * (codes.max() + 1) + codes[:, -1]][: 2 * codes.shape[1] - 1]
+    columns = np.arange(nobs)
+    return [sparse.csc_array((np.ones(nobs), (pd.factorize(way)[0], columns))) for way in ways]
 
 
 def _window_sums(lags: int, nobs: int) -> Any:
     if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= lags < nobs:
-        raise ValueError(f"lags is {lags!r}; pass a whole number from 0 to {nobs - 1}.")
+        raise ValueError(f"lags is {lags!r}; pass a whole number from 0 to {nobs - 1}, or 'auto'.")
     return sparse.diags_array(
         np.full(lags + 1, (lags + 1) ** -0.5),
         offsets=-np.arange(lags + 1),

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.box import listed
 from quasibayes.core.typing import Array
 
 # A moment is redundant when the others leave less than this share of its variance.
 _SINGULAR = 1e-13
+_NIL, _RESPONDS = 1e-12, 1e-4  # rounding error in a variance, and in a numerical derivative
+_BATCH_VALUES = 1 << 21  # covariance entries held at once
 
 
 def standardize(moments: Array, covariances: Array) -> Array:
@@ -38,18 +41,41 @@ def standardize(moments: Array, covariances: Array) -> Array:
     return np.where(usable[:, None], factors[:, m, :m], np.inf)
 
 
+def batches(thetas: Array, moments: int) -> list[Array]:
+    """``thetas`` in parts whose covariance matrices fit in memory together."""
+    size = max(1, _BATCH_VALUES // moments**2)
+    return [thetas[first : first + size] for first in range(0, len(thetas), size)]
+
+
 def inverse_root(covariance: Array, names: Sequence[str]) -> Array:
     """A root of inv(S); a singular S raises an error that names the redundant moments."""
     redundant = redundant_moments(covariance)
     if redundant.any():
-        listed = [name for name, flag in zip(names, redundant, strict=True) if flag]
         raise ValueError(
-            f"The covariance of the moments is singular: the redundant moments are {listed}, "
-            "which are constant or a linear combination of each other, as with shares that sum to "
-            "one or a dummy for a single row. Drop one of them; with clusters, use fewer moments "
-            "than clusters."
+            f"The covariance of the moments is singular: {listed(np.compress(redundant, names))} "
+            "are constant or a linear combination of each other. Drop one of them."
         )
     return diagonal_root(covariance) @ np.linalg.inv(np.linalg.cholesky(_correlation(covariance))).T
+
+
+def null_space(covariance: Array, scales: Array) -> Array:
+    """The combinations of moments, as columns, whose variance is nil beside their ``scales``."""
+    eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
+    return vectors[:, eigenvalues < _NIL] / scales[:, None]
+
+
+def singular_padding(null: Array, steps: Array, scales: Array) -> tuple[Array, Array]:
+    """What makes a singular S invertible without moving the efficient estimate.
+
+    ``steps`` is the response of sqrt(N) g to about a standard error in each direction. Null
+    combinations that respond are exact restrictions, for which Rao (1971) adds G U G' to S. The
+    others, returned too, only repeat other moments, and any variance will do for them.
+    """
+    left, singular, right = np.linalg.svd(null.T @ steps)
+    exact = int((singular > _RESPONDS).sum())
+    repeated = null @ left[:, exact:]
+    root = np.hstack([steps @ right[:exact].T, scales[:, None] ** 2 * repeated])
+    return root @ root.T, repeated
 
 
 def diagonal_root(covariance: Array) -> Array:
@@ -60,8 +86,9 @@ def diagonal_root(covariance: Array) -> Array:
 
 def covariance_root(covariance: Array) -> Array:
     """L with L L' = ``covariance``, even where rounding has made that singular."""
-    eigenvalues, vectors = np.linalg.eigh(_correlation(covariance))
-    return np.sqrt(np.diag(covariance))[:, None] * vectors * np.sqrt(eigenvalues.clip(min=1e-15))
+    deviations = np.sqrt(np.diag(covariance).clip(min=1e-300))
+    eigenvalues, vectors = np.linalg.eigh(covariance / deviations / deviations[:, None])
+    return deviations[:, None] * vectors * np.sqrt(eigenvalues.clip(min=1e-15))
 
 
 def redundant_moments(covariance: Array) -> Array:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.interpolate import pchip_interpolate
 
-from quasibayes.identification.profiles import describe_set
+from quasibayes.intervals.profiles import describe_set
 from quasibayes.plots import canvas
 from quasibayes.plots.canvas import BLUE, PALE, RED, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from quasibayes.identification.profiles import Profile
+    from quasibayes.intervals.profiles import Profile
     from quasibayes.results.fit import FitResult
 
 _HORIZON = 40  # standard errors, past which an end of the set is left out of the picture

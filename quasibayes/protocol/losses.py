@@ -1,7 +1,7 @@
 """The base of objectives that average a loss over observations."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from quasibayes.core.typing import Array
 from quasibayes.inference.sampling_scheme import SamplingScheme
 from quasibayes.protocol.objective import BLACK_BOX, BaseObjective, Kind
 from quasibayes.tables.documents import Summary
-
-if TYPE_CHECKING:
-    from quasibayes.results.extremum import ExtremumResult
+from quasibayes.protocol.capabilities import Offers
+from quasibayes.protocol.records import Estimated
 
 
 class LossObjective(BaseObjective):
@@ -30,6 +29,7 @@ class LossObjective(BaseObjective):
         As for :class:`BaseObjective`.
     """
 
+    offers: Offers = frozenset({"losses"})
     kind: Kind = "loss"
     cost = BLACK_BOX
 
@@ -56,6 +56,6 @@ class LossObjective(BaseObjective):
         """The mean loss for each row of ``thetas``."""
         return np.array([self.scheme.mean(self.losses(theta)) for theta in thetas])
 
-    def describe(self, estimate: "ExtremumResult") -> Summary:
+    def describe(self, estimate: Estimated) -> Summary:
         """The variance estimator."""
         return Summary(type(self).__name__, {"Variance": str(self.scheme)})

@@ -1,8 +1,7 @@
 """The base of objectives built from moment conditions."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +9,13 @@ from quasibayes.core.box import Bounds
 from quasibayes.core.limits import MAX_MOMENTS, check_limit
 from quasibayes.core.typing import Array
 from quasibayes.inference.sampling_scheme import SamplingScheme
-from quasibayes.inference.weighting import inverse_root, read_weight_matrix, standardize
+from quasibayes.inference.weighting import batches, inverse_root, read_weight_matrix, standardize
+from quasibayes.protocol.capabilities import Offers
 from quasibayes.protocol.objective import BLACK_BOX, BaseObjective
+from quasibayes.protocol.records import Concentration, Estimated, Slopes
 from quasibayes.tables.documents import Summary
 
-if TYPE_CHECKING:
-    from quasibayes.results.extremum import ExtremumResult
-    from quasibayes.search.descent import Optimum
-
-_BATCH_VALUES = 1 << 21  # covariance entries held at once
-_MAX_ITERATIONS = 200
+STEPWISE = ("jackknife", "two-step", "iterated")  # the weightings that need a first estimate
 
 
 class MomentObjective(BaseObjective):
@@ -32,9 +28,11 @@ class MomentObjective(BaseObjective):
     names, moment_names : sequence of str
     scheme : SamplingScheme
         The number of rows, with their weights and dependence.
-    weighting : {"cue", "two-step", "iterated", "identity"} or array-like
-        "cue" inverts the moments' covariance S at every theta. "two-step" inverts it at a first
-        estimate, and "iterated" repeats that until the estimate settles.
+    weighting : {"jackknife", "two-step", "iterated", "cue", "identity"} or array-like
+        "two-step" inverts the moments' covariance S at a first estimate, and "iterated" repeats
+        that until the estimate settles. "jackknife" is "iterated" with each observation weighted
+        by the S of all the others. "cue" inverts S at every theta. The first three are found by
+        the fit, whose ``objective`` has them; until then :meth:`criterion` is that of "cue".
     start, bounds
         As for :class:`BaseObjective`.
 
@@ -42,23 +40,28 @@ class MomentObjective(BaseObjective):
     ----------
     weightings : tuple of str
         The names that ``weighting`` may take. A name that a subclass adds means
-        :meth:`initial_root`, unless it overrides :attr:`fixed_root`.
+        :meth:`initial_root`.
+    shift, padding : ndarray or float
+        What the fit adds to g, for the jackknife, and to a singular S before inverting it.
     data_moments : ndarray or None
         The data's moments, if g is their difference from a model's.
     """
 
+    offers: Offers = frozenset({"moments", "contributions", "least squares"})
     kind = "moments"
-    data_moments: Array | None = None
-    _last_step: "Optimum | None" = None
     cost = BLACK_BOX
-    weightings: tuple[str, ...] = ("cue", "two-step", "iterated", "identity")
+    weightings: tuple[str, ...] = (*STEPWISE, "cue", "identity")
+    data_moments: Any = None
+    shift: Any = 0.0
+    padding: Any = 0.0
+    given_root: Array | None = None
 
     def __init__(
         self,
         names: Sequence[str],
         moment_names: Sequence[str],
         scheme: SamplingScheme,
-        weighting: Any = "cue",
+        weighting: Any = "jackknife",
         *,
         start: Any = None,
         bounds: Bounds | None = None,
@@ -73,14 +76,14 @@ class MomentObjective(BaseObjective):
                 "model is not identified. Add moments or fix some parameters."
             )
         if not isinstance(weighting, str):
-            self.fixed_root = read_weight_matrix(weighting, count)
+            self.given_root = read_weight_matrix(weighting, count)
             weighting = "matrix"
         elif weighting not in self.weightings:
             raise ValueError(
                 f"weighting is {weighting!r}; pass one of {list(self.weightings)} or a matrix."
             )
         self.weighting = weighting
-        self.efficient = weighting in ("cue", "two-step", "iterated")
+        self.efficient = weighting in (*STEPWISE, "cue")
 
     def contributions(self, theta: Array) -> Array:
         """The moment conditions of each observation, of shape (N, m)."""
@@ -94,23 +97,21 @@ class MomentObjective(BaseObjective):
         """C for the first step's weighting matrix C C'."""
         return np.eye(len(self.moment_names))
 
-    def estimate_with(self, root: Array, previous: Array | None) -> tuple[Array, float]:
-        """A step of two-step or iterated weighting: the estimate under weights ``root root'``.
+    def estimate_with(self, root: Array) -> Array | None:
+        """The estimate under the weights ``root root'``; None leaves it to a search."""
+        return None
 
-        Returns the estimate and its precision, in standard errors. ``previous`` is the last
-        step's estimate.
-        """
-        from quasibayes.search.first_step import weighted_estimate  # which imports this module
+    def slopes(self, theta: Array) -> Slopes:
+        """Each row's Jacobian, for an objective that offers "slopes"."""
+        raise NotImplementedError
 
-        self._last_step = found = weighted_estimate(self, root, self._last_step)
-        if found.smooth:
-            self.smooth = True
-        return found.theta, 1e-6 if found.smooth else 0.5
+    def concentrate(self, kept: Array) -> Concentration | None:
+        """Profile out the controls that ``kept`` does not mark, for one that offers "profile"."""
+        raise NotImplementedError
 
-    def pilot(self) -> tuple[Array, Array] | None:
-        """The last step of two-step or iterated weighting, if a search found it."""
-        found = self._last_step
-        return None if found is None else (found.theta, found.basis @ found.basis.T)
+    def concentration_roots(self) -> Array | None:
+        """The stationary values of the Anderson-Rubin statistic, if errors are homoskedastic."""
+        return None
 
     def mean_moments(self, thetas: Array) -> Array:
         """The mean moments g for each row of ``thetas``, of shape (batch, m)."""
@@ -130,52 +131,44 @@ class MomentObjective(BaseObjective):
         with np.errstate(all="ignore"):
             return self.moments_and_covariances(theta[None])[1][0]
 
+    def covariance_factor(self, theta: Array) -> Array:
+        """F such that F(a)'F(b) is the covariance between sqrt(N) g(a) and sqrt(N) g(b)."""
+        return self.scheme.factor(self.contributions(theta))
+
     def standardized_moments(self, thetas: Array) -> Array:
         """The moments in units of their own covariance at each theta, whatever the weighting.
 
         N times the squared length of a row is the continuously updated statistic.
         """
-        size = max(1, _BATCH_VALUES // len(self.moment_names) ** 2)
-        batches = (thetas[first : first + size] for first in range(0, len(thetas), size))
-        return np.concatenate([standardize(*self.moments_and_covariances(t)) for t in batches])
+        pairs = map(self.moments_and_covariances, batches(thetas, len(self.moment_names)))
+        return np.concatenate([standardize(g, s + self.padding) for g, s in pairs])
 
     def weighted_moments(self, thetas: Array) -> Array:
         """C'g for each row of ``thetas``, where W = C C'."""
-        if self.weighting == "cue":
+        if self.fixed_root is None:
             return self.standardized_moments(thetas)
-        # One product a row, so that a value does not depend on the batch around it.
-        return (self.mean_moments(thetas)[:, None, :] @ self.fixed_root)[:, 0]
+        # One product per row, so that a value does not depend on the batch around it.
+        return ((self.mean_moments(thetas) + self.shift)[:, None, :] @ self.fixed_root)[:, 0]
 
     def criteria(self, thetas: Array) -> Array:
         """G'Wg / 2 for each row of ``thetas``."""
         return np.square(self.weighted_moments(thetas)).sum(axis=1) / 2
 
-    def efficient_root(self, theta: Array) -> Array:
-        """C with C C' = inv(S) at ``theta``; a singular S raises an error."""
-        return inverse_root(self.moment_covariance(theta), self.moment_names)
-
     def weight_root(self, theta: Array) -> Array:
         """C with W = C C' at ``theta``."""
-        return self.efficient_root(theta) if self.weighting == "cue" else self.fixed_root
+        if self.fixed_root is not None:
+            return self.fixed_root
+        return inverse_root(self.moment_covariance(theta) + self.padding, self.moment_names)
 
-    @cached_property
-    def fixed_root(self) -> Array:
-        """C with W = C C', for every weighting but "cue"."""
-        if self.weighting == "identity":
-            return np.eye(len(self.moment_names))
-        root, theta = self.initial_root(), None
-        for _ in range({"two-step": 1, "iterated": _MAX_ITERATIONS}.get(self.weighting, 0)):
-            previous, (theta, precision) = theta, self.estimate_with(root, theta)
-            root = self.efficient_root(theta)
-            if previous is not None:
-                change = np.diff(self.mean_moments(np.array([previous, theta])), axis=0) @ root
-                if np.sqrt(self.nobs) * np.linalg.norm(change) <= precision:
-                    break
-        if theta is not None:
-            self.start = self.box.clip(theta)
-        return root
+    @property
+    def fixed_root(self) -> Array | None:
+        """C with W = C C'; None while the weights follow theta."""
+        if self.given_root is not None or self.weighting in (*STEPWISE, "cue"):
+            return self.given_root
+        identity = self.weighting == "identity"
+        return np.eye(len(self.moment_names)) if identity else self.initial_root()
 
-    def describe(self, estimate: "ExtremumResult") -> Summary:
+    def describe(self, estimate: Estimated) -> Summary:
         """The weighting and the variance estimator."""
         facts = {
             "Moments": str(len(self.moment_names)),

@@ -1,17 +1,16 @@
 """The protocol that every objective follows, and its optional extras."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from quasibayes.core.box import Bounds, Box, check_names
+from quasibayes.core.box import Bounds, Box, check_names, read_points
 from quasibayes.core.limits import MAX_PARAMETERS, check_limit
 from quasibayes.core.typing import Array
 from quasibayes.tables.documents import Summary
-
-if TYPE_CHECKING:
-    from quasibayes.results.extremum import ExtremumResult
+from quasibayes.protocol.capabilities import Offers
+from quasibayes.protocol.records import Estimated
 
 Kind = Literal["criterion", "likelihood", "loss", "moments"]
 BLACK_BOX = 1000.0  # the `cost` of code that takes one theta at a time
@@ -57,6 +56,8 @@ class CriterionError(RuntimeError):
 class BaseObjective:
     """An objective with every optional extra filled in; subclasses write :meth:`criteria`.
 
+    A fit never changes its objective.
+
     Parameters
     ----------
     names : sequence of str
@@ -68,6 +69,8 @@ class BaseObjective:
 
     Attributes
     ----------
+    offers : frozenset of str
+        What the engine may ask for beyond the criterion. The base classes declare it.
     kind : {"criterion", "likelihood", "loss", "moments"}
         A "loss" has arbitrary units, so the engine calibrates its scale.
     efficient : bool
@@ -78,6 +81,7 @@ class BaseObjective:
         Rough microseconds for one theta in a batch, which sets how densely the engine explores.
     """
 
+    offers: Offers = frozenset()
     kind: Kind = "criterion"
     efficient: bool = False
     smooth: bool | None = None
@@ -88,8 +92,8 @@ class BaseObjective:
     ) -> None:
         self.names = [str(name) for name in names]
         if isinstance(names, str) or not 0 < len(set(self.names)) == len(self.names):
-            raise ValueError(f"names is {names!r}; give a list with a distinct name a parameter.")
-        check_limit(len(self.names), MAX_PARAMETERS, "parameters", "absorb fixed effects first")
+            raise ValueError(f"names is {names!r}; give a list of distinct parameter names.")
+        check_limit(len(self.names), MAX_PARAMETERS, "parameters", "use a smaller model")
         if not nobs >= 1:
             raise ValueError(f"nobs is {nobs!r}: the data are empty. Pass at least one row.")
         self.nobs = int(nobs)
@@ -110,14 +114,7 @@ class BaseObjective:
 
     def criterion(self, theta: Any) -> Any:
         """Q_N: a number for theta of shape (k,), a vector for shape (batch, k)."""
-        if hasattr(theta, "keys") and set(theta.keys()) == set(self.names):
-            theta = np.transpose([theta[name] for name in self.names])
-        thetas = np.asarray(theta, dtype=float)
-        if thetas.ndim not in (1, 2) or thetas.shape[-1] != len(self.names):
-            raise ValueError(
-                f"theta has shape {thetas.shape}; pass one value for each of {self.names}, "
-                "or a row of them for each point."
-            )
+        thetas = read_points(theta, self.names)
         with np.errstate(all="ignore"):
             values = self.criteria(np.atleast_2d(thetas))
         return float(values[0]) if thetas.ndim == 1 else values
@@ -137,7 +134,7 @@ class BaseObjective:
         """
         return None, None
 
-    def describe(self, estimate: "ExtremumResult") -> Summary:
+    def describe(self, estimate: Estimated) -> Summary:
         """The title, facts, tables and notes that this objective adds to a summary."""
         return Summary(type(self).__name__, {}, [], [])
 
@@ -200,18 +197,18 @@ class _Completed(BaseObjective):
         if values.shape != (len(thetas),):
             raise ValueError(
                 f"criterion returned shape {values.shape} for theta of shape {thetas.shape}; "
-                "it must return one value a row. Index parameters as theta[..., j]."
+                "it must return one value per row. Index parameters as theta[..., j]."
             )
         return values
 
-    def describe(self, estimate: "ExtremumResult") -> Summary:
+    def describe(self, estimate: Estimated) -> Summary:
         return Summary(type(self.objective).__name__, {}, [], [])
 
 
 def complete(objective: Objective) -> BaseObjective:
     """Give any objective the full set of extras."""
-    if isinstance(objective, BaseObjective):
-        return objective
+    if hasattr(objective, "offers"):  # a subclass of ours, or a wrapper that forwards to one
+        return objective  # type: ignore[return-value]
     missing = [name for name in ("names", "nobs", "criterion") if not hasattr(objective, name)]
     if missing:
         raise TypeError(

@@ -12,11 +12,11 @@ import pandas as pd
 from quasibayes.core.box import check_names
 from quasibayes.core.typing import Array, Seed
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.identification.fallback import replace_intervals
-from quasibayes.identification.partial import IdentifiedSet, identified_set
-from quasibayes.identification.profiles import Profile, Statistic, default_statistic
-from quasibayes.identification.screen import screen
-from quasibayes.identification.sensitivity import prior_sensitivity
+from quasibayes.intervals.fallback import replace_intervals
+from quasibayes.intervals.partial import IdentifiedSet, identified_set
+from quasibayes.intervals.profiles import Profile, Statistic, default_statistic
+from quasibayes.intervals.screen import screen
+from quasibayes.intervals.sensitivity import prior_sensitivity
 from quasibayes.inference.level_sets import Intervals
 from quasibayes.results.derived import Derived, derive
 from quasibayes.results.estimate import Estimate, check_alpha

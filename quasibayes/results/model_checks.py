@@ -10,7 +10,7 @@ from quasibayes.inference.hypotheses import ChiSquareTest
 from quasibayes.inference.sensitivity import Sensitivity, sensitivity_measures
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
-from quasibayes.search.differences import stencil
+from quasibayes.numerics.differences import stencil
 
 if TYPE_CHECKING:
     from quasibayes.results.extremum import ExtremumResult

@@ -4,7 +4,7 @@ import numpy as np
 
 from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 
 
 class Target:

@@ -6,7 +6,7 @@ import quasibayes as qb
 from objectives import QuantileIV
 from quasibayes import fitting
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.moves import Chains, Kernel
 from quasibayes.sampling.proposal import Proposal

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from quasibayes.core.box import check_names
-from quasibayes.identification.profiles import Statistic, likelihood_ratio
+from quasibayes.intervals.profiles import Statistic, likelihood_ratio
 from quasibayes.inference.level_sets import hull
-from quasibayes.search.differences import energy
+from quasibayes.numerics.differences import energy
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

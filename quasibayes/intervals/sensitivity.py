@@ -10,7 +10,7 @@ import pandas as pd
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array, Seed
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.identification.screen import edge_shares, flat_priors
+from quasibayes.intervals.screen import edge_shares, flat_priors
 from quasibayes.protocol.objective import CriterionError
 from quasibayes.tables.documents import Summary, Table
 

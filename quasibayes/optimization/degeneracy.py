@@ -5,10 +5,10 @@ import numpy as np
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.protocol.moments import MomentObjective
-from quasibayes.search.descent import Optimum
-from quasibayes.search.differences import Function, energy
+from quasibayes.numerics.newton import Optimum
+from quasibayes.numerics.differences import Function, energy
 
 
 def check_responsive(

@@ -4,7 +4,7 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.search.differences import Function, axis_basis, energy
+from quasibayes.numerics.differences import Function, axis_basis, energy
 
 _BISECTIONS = 12
 

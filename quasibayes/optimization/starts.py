@@ -5,11 +5,11 @@ import numpy as np
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.protocol.objective import BaseObjective
-from quasibayes.search.descent import Optimum, approach
-from quasibayes.search.differences import Function, energy
-from quasibayes.search.plateau import exits
+from quasibayes.numerics.newton import Optimum, approach
+from quasibayes.numerics.differences import Function, energy
+from quasibayes.numerics.plateau import exits
 
 _SHELL_RADII = np.array([0.3, 3.0, 30.0])  # of a parameter's size, or of ten standard errors
 _AXIS_MULTIPLES = np.array([-2.0, -1.0, 1.0, 2.0])  # of a parameter's size: to zero, and beyond

@@ -6,18 +6,18 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.hypotheses import ChiSquareTest, j_test, one_step_j
 from quasibayes.inference.weighting import inverse_root, redundant_moments
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.protocol.objective import BLACK_BOX
 from quasibayes.results.extremum import ExtremumResult
-from quasibayes.search.criteria import criterion_function, polish
-from quasibayes.search.curvature import curvature_at
-from quasibayes.search.descent import Optimum, approach
-from quasibayes.search.differences import energy, is_smooth
-from quasibayes.search.evolution import evolve
-from quasibayes.search.pilot import Pilot
+from quasibayes.optimization.criteria import criterion_function, polish
+from quasibayes.optimization.curvature import curvature_at
+from quasibayes.numerics.newton import Optimum, approach
+from quasibayes.numerics.differences import energy, is_smooth
+from quasibayes.numerics.evolution import evolve
+from quasibayes.optimization.pilot import Pilot
 
 
 def minimize(

@@ -1,6 +1,6 @@
 """Many local minimisations at once, each with one parameter held fixed.
 
-As in :mod:`quasibayes.search.differences`, a function gives energies or rows of residuals, and a
+As in :mod:`quasibayes.numerics.differences`, a function gives energies or rows of residuals, and a
 basis holds directions about one standard error long. Here every row has a basis of its own, of
 shape (k, k - 1), whose directions leave the fixed parameter alone.
 """
@@ -11,7 +11,7 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.search.differences import Function, energy
+from quasibayes.numerics.differences import Function, energy
 
 _STENCIL_VALUES = 1 << 22  # coordinates held at once
 _SHORTENINGS = (1.0, 0.3, 0.05, 0.003)

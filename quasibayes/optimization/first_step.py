@@ -7,13 +7,13 @@ from scipy.special import chdtrc
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.weighting import diagonal_root, inverse_root, redundant_moments
 from quasibayes.protocol.moments import MomentObjective
-from quasibayes.search.criteria import fixed_weights
-from quasibayes.search.degeneracy import check_responsive
-from quasibayes.search.descent import Optimum, approach, refine
-from quasibayes.search.starts import check_start, default_start, keep_signs, restart
+from quasibayes.optimization.criteria import fixed_weights
+from quasibayes.optimization.degeneracy import check_responsive
+from quasibayes.numerics.newton import Optimum, approach, refine
+from quasibayes.optimization.starts import check_start, default_start, keep_signs, restart
 
 
 def rough_gmm(

@@ -6,12 +6,12 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.curvature import Curvature
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
-from quasibayes.search import differences
-from quasibayes.search.descent import Optimum
+from quasibayes.numerics import differences
+from quasibayes.numerics.newton import Optimum
 
 
 def curvature_at(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Curvature, Array | None]:

@@ -7,19 +7,19 @@ import numpy as np
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.weighting import covariance_root
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.protocol.objective import BaseObjective
-from quasibayes.search.criteria import criterion_function, polish
-from quasibayes.search.curvature import curvature_at
-from quasibayes.search.degeneracy import check_rises
-from quasibayes.search.descent import Optimum, approach, conditional_steps
-from quasibayes.search.differences import energy
-from quasibayes.search.first_step import rough_gmm
-from quasibayes.search.starts import check_start, choose_start, keep_signs, restart
+from quasibayes.optimization.criteria import criterion_function, polish
+from quasibayes.optimization.curvature import curvature_at
+from quasibayes.optimization.degeneracy import check_rises
+from quasibayes.numerics.newton import Optimum, approach, conditional_steps
+from quasibayes.numerics.differences import energy
+from quasibayes.optimization.first_step import rough_gmm
+from quasibayes.optimization.starts import check_start, choose_start, keep_signs, restart
 
 DEFAULT_WIDTH = 10.0  # standard errors on each side of the default box
 _CUE_DRIFT = 30.0  # standard errors; a CUE optimum further off has escaped along a plateau

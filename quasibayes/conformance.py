@@ -9,13 +9,13 @@ import pandas as pd
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.protocol.losses import LossObjective
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.protocol.objective import BaseObjective, Objective, complete
-from quasibayes.search import differences
-from quasibayes.search.criteria import criterion_function
-from quasibayes.search.starts import default_start
+from quasibayes.numerics import differences
+from quasibayes.optimization.criteria import criterion_function
+from quasibayes.optimization.starts import default_start
 from quasibayes.tables.documents import Table
 
 Check = tuple[str, Callable[[], Any]]

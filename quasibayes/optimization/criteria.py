@@ -4,10 +4,10 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.execution.evaluation import Evaluator
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.protocol.moments import MomentObjective
-from quasibayes.search.descent import Optimum, refine
-from quasibayes.search.differences import Function
+from quasibayes.numerics.newton import Optimum, refine
+from quasibayes.numerics.differences import Function
 
 
 def criterion_function(evaluate: Evaluator, rate: float = 1.0) -> Function:

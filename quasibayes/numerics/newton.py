@@ -6,7 +6,7 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.search.differences import (
+from quasibayes.numerics.differences import (
     FINE,
     Function,
     energy,
@@ -14,7 +14,7 @@ from quasibayes.search.differences import (
     is_smooth,
     jacobian,
 )
-from quasibayes.search.plateau import leave_plateau
+from quasibayes.numerics.plateau import leave_plateau
 
 _DAMPINGS = np.append(0.0, np.logspace(-12, 14, 105))[:, None]
 _MAX_STRETCH = 1e6  # of the basis, relative to the parameters' own steps

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.identification.paths import Guide, Path, Paths
-from quasibayes.identification.slices import Slices
+from quasibayes.intervals.paths import Guide, Path, Paths
+from quasibayes.intervals.slices import Slices
 from quasibayes.inference.level_sets import Intervals, hidden_turns, hull, level_set, next_guesses
 
 _FAR = 10.0  # standard errors past which a non-finite criterion is taken for an overflow

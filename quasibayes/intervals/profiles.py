@@ -8,14 +8,14 @@ from scipy.special import chdtri
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.execution.evaluation import Evaluator
-from quasibayes.identification.paths import Guide, Paths
-from quasibayes.identification.profiler import Profiler
-from quasibayes.identification.slices import Slices
+from quasibayes.execution.evaluator import Evaluator
+from quasibayes.intervals.paths import Guide, Paths
+from quasibayes.intervals.profiler import Profiler
+from quasibayes.intervals.slices import Slices
 from quasibayes.inference.level_sets import Intervals
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.protocol.objective import BLACK_BOX, BaseObjective
-from quasibayes.search.differences import Function
+from quasibayes.numerics.differences import Function
 
 if TYPE_CHECKING:
     from quasibayes.results.fit import FitResult

@@ -1,0 +1,31 @@
+"""Values that an immutable object derives from its attributes."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+from weakref import finalize
+
+_Value = TypeVar("_Value")
+
+
+class cached(Generic[_Value]):
+    """A property that is computed once, and kept outside the object.
+
+    The object's attributes, copies and pickles are therefore the same before and after, and a
+    copy with other attributes computes its own value. The value must not refer to the object.
+    """
+
+    def __init__(self, method: Callable[[Any], _Value]) -> None:
+        self._method, self.__doc__ = method, method.__doc__
+        self._values: dict[int, _Value] = {}
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        key = id(instance)
+        if key not in self._values:
+            self._values[key] = self._method(instance)
+            finalize(instance, self._values.pop, key, None)
+        return self._values[key]
+
+    def __reduce__(self) -> Any:
+        return cached, (self._method,)

@@ -1,0 +1,196 @@
+"""The one path from the engine to an objective: counted, shared among workers, checkpointed."""
+
+import math
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from quasibayes.core.progress import Progress
+from quasibayes.core.typing import Array
+from quasibayes.execution.checkpoint import Checkpoint
+from quasibayes.execution.tasks import Quantity, Task, run_task
+from quasibayes.protocol.capabilities import capabilities
+from quasibayes.protocol.objective import BLACK_BOX
+from quasibayes.protocol.wrappers import revised
+
+_TASK_SECONDS = 0.1  # long enough to hide a task's overhead, short enough to lose little
+_REMEMBERED_CALLS = 8
+_REMEMBERED_ROWS = 2  # for each parameter
+_SMALL: tuple[Quantity, ...] = ("criterion", "mean_moments", "moments_and_covariances")
+
+
+@dataclass(eq=False)
+class Run:
+    """What the evaluators of one fit share.
+
+    Attributes
+    ----------
+    count : int
+        Parameter values at which an objective has been called so far.
+    """
+
+    progress: Progress = field(default_factory=lambda: Progress(enabled=False))
+    checkpoint: Checkpoint | None = None
+    n_jobs: int = 1
+    executor: Any = None
+    resources: ExitStack = field(default_factory=ExitStack)
+    count: int = 0
+    speculative: bool = False
+
+    def workers(self, objective: Any) -> Any:
+        """Workers that hold ``objective`` and close with the run; None for this process."""
+        if self.n_jobs == 1 and self.executor is None:
+            return None
+        from quasibayes.execution.workers import Workers  # loky is slow to import
+
+        workers = Workers(partial(run_task, objective), n_jobs=self.n_jobs, executor=self.executor)
+        return self.resources.enter_context(workers)
+
+
+@contextmanager
+def evaluating(
+    objective: Any,
+    *,
+    n_jobs: int = 1,
+    executor: Any = None,
+    checkpoint: str | PathLike[str] | None = None,
+    progress: bool = True,
+) -> Iterator["Evaluator"]:
+    """An evaluator, whose workers, checkpoint and progress bar close on leaving."""
+    with ExitStack() as stack:
+        run = Run(stack.enter_context(Progress(enabled=progress)), None, n_jobs, executor, stack)
+        evaluate = Evaluator(objective, run)
+        if checkpoint is not None:
+            run.checkpoint = Checkpoint(checkpoint, objective.names, objective.nobs)
+            for quantity in _SMALL:
+                evaluate.check(quantity)
+            stack.enter_context(run.checkpoint)
+        yield evaluate
+
+
+class Evaluator:
+    """Computes an objective's values for the engine.
+
+    Parameters
+    ----------
+    objective : BaseObjective
+    run : Run, optional
+    label : str
+        Tells this objective's values from others in the run's checkpoint.
+
+    Attributes
+    ----------
+    offers : frozenset of str
+        The objective's capabilities.
+    """
+
+    def __init__(self, objective: Any, run: Run | None = None, label: str = "") -> None:
+        self.objective, self.offers = objective, capabilities(objective)
+        self.run, self._label = run or Run(), label
+        self._original, self._workers = objective, self.run.workers(objective)
+        self._rescheduled = objective  # with the new sampling scheme, but not the new weights
+        self._changes: dict[str, Any] = {}
+        self._seconds_each = _TASK_SECONDS
+        self._recent: dict[tuple[str, bytes, bool], Array] = {}
+
+    def revised(self, **changes: Any) -> "Evaluator":
+        """The evaluator of a copy with new weights or a new ``scheme``, on the same workers."""
+        new = revised(self, _changes=self._changes | changes)
+        new.objective = revised(self._original, **new._changes)
+        new._recent = {key: kept for key, kept in self._recent.items() if key[0] != "criterion"}
+        if "scheme" in changes:
+            new._rescheduled, new._recent = new.objective, {}
+        return new
+
+    def __call__(self, quantity: Quantity, thetas: Array) -> Array:
+        """The objective's ``quantity`` for each row of ``thetas``."""
+        if quantity not in _SMALL or len(thetas) > _REMEMBERED_ROWS * thetas.shape[1]:
+            return self._evaluate(quantity, thetas)
+        key = quantity, thetas.tobytes(), self.run.speculative
+        if key not in self._recent:  # a search returns to its last points and differences
+            if len(self._recent) == _REMEMBERED_CALLS:
+                del self._recent[next(iter(self._recent))]
+            self._recent[key] = self._evaluate(quantity, thetas)
+        return self._recent[key].copy()
+
+    def moments_at(self, theta: Array) -> tuple[Array, Array]:
+        """The moments g and their covariance S at one theta."""
+        both = self("moments_and_covariances", theta[None])[0]
+        return both[0], both[1:]
+
+    @contextmanager
+    def speculating(self, enabled: bool = True) -> Iterator[None]:
+        """Treat exceptions as NaN, at far points that the user never asked us to visit."""
+        before, self.run.speculative = self.run.speculative, enabled or self.run.speculative
+        try:
+            yield
+        finally:
+            self.run.speculative = before
+
+    def check(self, quantity: Quantity) -> None:
+        """Raise if the checkpoint's values of ``quantity`` are not this objective's."""
+        if self.run.checkpoint is not None:
+            with self.speculating():
+                self.run.checkpoint.check(self._table(quantity), partial(self._inline, quantity))
+
+    def _evaluate(self, quantity: Quantity, thetas: Array) -> Array:
+        checkpoint = self.run.checkpoint
+        if checkpoint is None or quantity not in _SMALL:
+            parts = [values for _, values in self._compute(quantity, thetas)]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        self.check(quantity)
+        table = self._table(quantity)
+        known = np.array([values is not None for values in checkpoint.find(table, thetas)])
+        self.run.progress.advance(int(known.sum()))
+        for chunk, values in self._compute(quantity, thetas[~known]):
+            checkpoint.record(table, chunk, values)
+        return np.array(checkpoint.find(table, thetas))
+
+    def _table(self, quantity: Quantity) -> str:
+        """The checkpoint's name for ``quantity``, with the settings on which it depends."""
+        settings = [self._label]
+        if quantity != "mean_moments":
+            settings += [str(getattr(self.objective, key, "")) for key in ("weighting", "scheme")]
+        if quantity == "criterion" and self._changes:
+            weights = (value for key, value in self._changes.items() if key != "scheme")
+            settings.append(f"{zlib.crc32(b''.join(np.asarray(w).tobytes() for w in weights)):x}")
+        return "; ".join(filter(None, [quantity, *settings]))
+
+    def _inline(self, quantity: Quantity, thetas: Array) -> Array:
+        objective = self.objective if quantity == "criterion" else self._rescheduled
+        self.run.count += len(thetas)
+        return run_task(objective, Task(quantity, thetas, self.run.speculative, {}))
+
+    def _compute(self, quantity: Quantity, thetas: Array) -> Iterator[tuple[Array, Array]]:
+        if not len(thetas):
+            return
+        run, workers, costly = self.run, self._workers, self.objective.cost >= BLACK_BOX
+        count, pieces = 1 if workers is None else workers.count, 1
+        if costly or workers is not None or run.checkpoint is not None:
+            rounds = math.ceil(len(thetas) * self._seconds_each / _TASK_SECONDS / count)
+            pieces = min(len(thetas), max(rounds, 1) * count)
+        if costly and workers is None and run.checkpoint is not None:
+            pieces = len(thetas)  # so that an interruption loses no finished call
+        chunks = np.array_split(thetas, pieces) if pieces > 1 else [thetas]
+        started = time.perf_counter()
+        if workers is None or len(thetas) == 1:
+            results: Iterator[Array] = (self._inline(quantity, chunk) for chunk in chunks)
+        else:
+            changes = {
+                key: value
+                for key, value in self._changes.items()
+                if quantity == "criterion" or key == "scheme"
+            }
+            results = workers.imap([Task(quantity, c, run.speculative, changes) for c in chunks])
+            run.count += len(thetas)
+        for chunk, values in zip(chunks, results, strict=True):
+            run.progress.advance(len(chunk))
+            yield chunk, values
+        self._seconds_each = (time.perf_counter() - started) * min(count, pieces) / len(thetas)
