@@ -3,6 +3,7 @@ from . import empirical as empirical
 from . import inputs as inputs
 from . import plots as plots
 from .core.archive import ArchiveError as ArchiveError
+from .core.typing import Array as Array
 from .fitting import ConvergenceWarning as ConvergenceWarning
 from .fitting import fit as fit
 from .inference.hypotheses import ChiSquareTest as ChiSquareTest

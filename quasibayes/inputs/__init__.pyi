@@ -7,6 +7,7 @@ from .formula import caller_context as caller_context
 from .formula import design_from_formula as design_from_formula
 from .identification import check_full_rank as check_full_rank
 from .identification import check_identified as check_identified
+from .identification import drop_redundant_instruments as drop_redundant_instruments
 from .objects import naming_bad_columns as naming_bad_columns
 from .objects import read_object as read_object
 from .rows import label_codes as label_codes

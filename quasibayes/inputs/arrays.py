@@ -10,7 +10,15 @@ from narwhals.dependencies import is_into_series
 from quasibayes.core.typing import Array
 
 from .columns import check_values, read_numbers
-from .containers import DataTable, check_alignment, is_table, row_index, to_array, to_series
+from .containers import (
+    DataTable,
+    check_alignment,
+    is_column_list,
+    is_table,
+    row_index,
+    to_array,
+    to_series,
+)
 
 
 def as_vector(
@@ -73,12 +81,14 @@ def check_indexes(**named_inputs: Any) -> None:
     Parameters
     ----------
     **named_inputs
-        The inputs as the user gave them. None and scalars are skipped.
+        The inputs as the user gave them. None and scalars are skipped. A dict or a list of
+        columns, such as two-way clusters, is checked column by column.
     """
     inputs: dict[str, tuple[Any, int]] = {}
     for name, values in named_inputs.items():
-        if isinstance(values, dict):
-            inputs |= {f"{name}[{key!r}]": (each, len(each)) for key, each in values.items()}
+        if isinstance(values, dict) or is_column_list(values):
+            parts = values.items() if isinstance(values, dict) else enumerate(values)
+            inputs |= {f"{name}[{key!r}]": (each, len(each)) for key, each in parts}
         elif isinstance(values, Sized) and getattr(values, "ndim", 1) > 0:
             inputs[name] = (values, len(values))
     check_alignment(inputs)

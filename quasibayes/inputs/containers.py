@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import narwhals as nw
@@ -23,6 +23,22 @@ def is_table(values: Any) -> bool:
 def tidy(text: object) -> str:
     """Strip padding, and spell accented letters in one way."""
     return unicodedata.normalize("NFC", str(text)).strip()
+
+
+def listing(names: Iterable[Any], most: int = 6) -> str:
+    """Quote the first few names for a message, and count the others."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def is_column_list(values: Any) -> bool:
+    """Tell a short list or tuple of long columns from a list of values or of rows."""
+    return (
+        isinstance(values, list | tuple)
+        and len(values) > 0
+        and all(np.ndim(each) > 0 and len(each) > len(values) for each in values)
+    )
 
 
 def row_index(*inputs: Any, rows: int) -> pd.Index:
@@ -133,9 +149,8 @@ class DataTable:
         folded = {tidy(each).casefold(): each for each in self.names}
         nearest = [folded[key] for key in difflib.get_close_matches(name.casefold(), folded)]
         if nearest:
-            return f"The nearest names are {', '.join(map(repr, nearest))}."
-        more = ", ..." if len(self.names) > 12 else ""
-        return f"Its columns are [{', '.join(map(repr, self.names[:12]))}{more}]."
+            return f"The nearest names are {listing(nearest)}."
+        return f"Its columns are {listing(self.names)}."
 
 
 def _with_index(column: pd.Series, index: pd.Index) -> pd.Series:

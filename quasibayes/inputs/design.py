@@ -1,7 +1,7 @@
 """The outcome, regressors and instruments of a model, and their construction from arrays."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,8 +10,8 @@ import pandas as pd
 
 from quasibayes.core.typing import Array
 
-from .arrays import as_matrix, as_vector, check_indexes
-from .containers import DataTable, is_table, row_index
+from .arrays import as_matrix, as_vector
+from .containers import DataTable, is_table, listing, row_index
 from .rows import Extras, complete_rows, given
 
 
@@ -30,10 +30,13 @@ class Design:
         The columns of ``x`` that are not in ``z``.
     extras : dict of ndarray
         Optional columns by option name: float64, or integer codes 0, ..., G - 1 for labels.
+        Two-way labels have shape (N, 2).
     index : pandas.Index
         The user's labels of the kept rows, or else their positions.
     dropped : int
         The number of rows dropped for missing values.
+    redundant : list of str
+        The instruments that `drop_redundant_instruments` removed from ``z``.
     """
 
     y: Array
@@ -47,6 +50,7 @@ class Design:
     index: pd.Index
     dropped: int
     _read_regressors: Callable[[Any], tuple[Array, pd.Index]]
+    redundant: list[str] = field(default_factory=list)
 
     def regressors(self, new_data: Any) -> tuple[Array, pd.Index]:
         """Build ``x`` for new data, with the coding and transforms of the original.
@@ -89,6 +93,7 @@ def design_from_arrays(
         The outcome, all regressors, and all instruments (by default ``x``). No intercept is added.
     numeric, labels : mapping, optional
         Option name to a column of numbers or of group labels, for ``extras``; None is skipped.
+        Two-way labels are as in `label_codes`.
     allow_inf : collection of str
         The numeric extras that may be infinite.
 
@@ -102,16 +107,18 @@ def design_from_arrays(
     same = z is None or z is x
     instruments, z_names = (regressors, x_names) if same else as_matrix(z, "z", allow_missing=True)
     extras = Extras(numeric, labels, allow_inf)
-    inputs = {"y": y, "x": x, "z": z, **numeric, **labels}
-    check_indexes(**inputs)
-    check_indexes(y=outcome, x=regressors, z=instruments, **extras.missing())
+    extras.check_rows(
+        y=_rows_of(y, outcome),
+        x=_rows_of(x, regressors),
+        z=None if same else _rows_of(z, instruments),
+    )
 
     y_name = _outcome_name(y)
     missing = [(y_name, np.isnan(outcome)), *extras.missing().items()]
     missing += _missing_columns(regressors, x_names)
     missing += [] if same else _missing_columns(instruments, z_names)
     keep = complete_rows(missing)
-    index = row_index(*inputs.values(), rows=len(outcome))[keep]
+    index = row_index(y, x, z, *numeric.values(), *labels.values(), rows=len(outcome))[keep]
     regressors = regressors[keep]
     instruments = regressors if same else instruments[keep]
     return Design(
@@ -121,12 +128,18 @@ def design_from_arrays(
         y_name=y_name,
         x_names=x_names,
         z_names=z_names,
-        endogenous=[] if same else _not_among(regressors, x_names, instruments),
+        endogenous=[]
+        if same
+        else [x_names[j] for j in np.flatnonzero(find_columns(regressors, instruments) < 0)],
         extras=extras.take(keep),
         index=index,
         dropped=len(outcome) - len(index),
         _read_regressors=partial(_new_matrix, x_names),
     )
+
+
+def _rows_of(original: Any, values: Array) -> Any:
+    return original if isinstance(original, pd.Series | pd.DataFrame) else range(len(values))
 
 
 def _outcome_name(y: Any) -> str:
@@ -139,14 +152,15 @@ def _missing_columns(matrix: Array, names: list[str]) -> list[tuple[str, Array]]
     return list(zip(names, flags.T, strict=True)) if flags.any() else []
 
 
-def _not_among(x: Array, names: list[str], z: Array) -> list[str]:
+def find_columns(x: Array, z: Array) -> Array:
+    """Return the position in ``z`` of each column of ``x``, or -1 where it is not there."""
     step = max(1, len(x) // 200)  # a few rows rule out most pairs
 
-    def is_instrument(column: Array) -> bool:
+    def position(column: Array) -> int:
         candidates = np.flatnonzero((z[::step] == column[::step, None]).all(axis=0))
-        return any(np.array_equal(column, z[:, j]) for j in candidates)
+        return next((j for j in candidates if np.array_equal(column, z[:, j])), -1)
 
-    return [name for name, column in zip(names, x.T, strict=True) if not is_instrument(column)]
+    return np.array([position(column) for column in x.T], dtype=int)
 
 
 def _new_matrix(names: list[str], new_data: Any) -> tuple[Array, pd.Index]:
@@ -158,6 +172,6 @@ def _new_matrix(names: list[str], new_data: Any) -> tuple[Array, pd.Index]:
     if matrix.shape[1] != len(names):
         raise ValueError(
             f"The new data has shape {matrix.shape}, but it needs {len(names)} columns, one for "
-            f"each regressor: {', '.join(names)}."
+            f"each regressor: {listing(names)}."
         )
     return matrix, row_index(new_data, rows=len(matrix))

@@ -16,7 +16,7 @@ from .containers import DataTable
 from .design import Design
 from .materializer import Materializer
 from .parsing import parse, reads
-from .rows import Extras, complete_rows, given
+from .rows import Extras, complete_rows, given, look_up
 from .variables import Variables
 
 
@@ -48,7 +48,7 @@ def design_from_formula(
         From pandas or polars.
     numeric, labels : mapping, optional
         Option name to a column, or the name of one, that holds numbers or group labels, for
-        ``extras``; None is skipped.
+        ``extras``; None is skipped. Two-way labels are a pair of columns or of names.
     allow_inf : collection of str
         The numeric extras that may be infinite.
     context : mapping, optional
@@ -64,8 +64,12 @@ def design_from_formula(
     terms = parse(formula, table.names)
     x_terms, z_terms = terms.exogenous + terms.endogenous, terms.exogenous + terms.instruments
     variables = Variables(table, reads([terms.outcome, *x_terms, *z_terms]), context or {})
-    numeric, labels = (_look_up(options, table, variables) for options in (numeric, labels))
+    numeric, labels = (
+        {name: look_up(values, data, name) for name, values in given(options).items()}
+        for options in (numeric, labels)
+    )
     extras = Extras(numeric, labels, allow_inf)
+    extras.check_rows(data=pd.DataFrame(index=table.index))
     keep = complete_rows([*variables.missing(), *extras.missing().items()])
 
     materializer = Materializer(variables, keep)
@@ -98,17 +102,6 @@ def _read_table(data: Any, name: str) -> DataTable:
     if table.index.empty:
         raise ValueError(f"{name} is empty: it has no rows. Check the filter that produced it.")
     return table
-
-
-def _look_up(
-    options: Mapping[str, Any] | None, table: DataTable, variables: Variables
-) -> dict[str, Any]:
-    columns = {
-        name: table.column(value) if isinstance(value, str) else value
-        for name, value in given(options).items()
-    }
-    variables.check_rows(columns)
-    return columns
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 from quasibayes.core.typing import Array
 
 from .columns import check_spelling, describe_rows, read_labels, read_numbers, read_variable
-from .containers import to_series
+from .containers import listing, to_series
 from .variables import Variables
 
 MAX_CATEGORIES = 2000
@@ -123,7 +123,7 @@ class Materializer(PandasMaterializer):
         if known is not None and (unseen := set(labels.categories).difference(known)):
             raise ValueError(
                 f"{term!r} has categories that the model has not seen: "
-                f"{sorted(unseen, key=str)[:10]}. Drop those rows or recode them."
+                f"{listing(sorted(unseen, key=str))}. Drop those rows or recode them."
             )
 
     def _get_columns_for_term(

@@ -10,7 +10,8 @@ import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_into_series
 
 from .arrays import as_vector
-from .containers import DataTable, check_alignment, is_table
+from .containers import DataTable, check_alignment, is_column_list
+from .rows import look_up
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean"}
 _MOST_NAMED = 3
@@ -27,21 +28,14 @@ def read_object(data: Any, **by_row: Any) -> tuple[Any, ...]:
     data : object
     **by_row
         Weights, clusters and the like: None, array-like, or the name of a column of ``data``.
+        ``clusters`` may be a pair of columns or of names.
 
     Returns
     -------
     tuple
         The data, then each option.
     """
-    for option, values in by_row.items():
-        if isinstance(values, str):
-            if not is_table(data):
-                raise TypeError(
-                    f"{option} is {values!r}, but data has no columns; pass the values."
-                )
-            by_row[option] = (
-                data[values] if isinstance(data, dict) else DataTable(data).column(values)
-            )
+    by_row = {option: look_up(values, data, option) for option, values in by_row.items()}
     labelled = [*_labelled(data, "data"), *_labelled(by_row, "")]
     for rows in {len(values) for _, values in labelled}:
         check_alignment({name: (values, rows) for name, values in labelled if len(values) == rows})
@@ -163,6 +157,8 @@ def _blank_rows(data: Any) -> Any:
 
 
 def _without(values: Any, blank: Any) -> Any:
+    if is_column_list(values):
+        return [_without(column, blank) for column in values]
     if values is None or len(values) != len(blank):
         return values
     if isinstance(values, pd.Series | pd.DataFrame):

@@ -11,8 +11,9 @@ from narwhals.dependencies import is_into_series
 
 from quasibayes.core.typing import Array
 
+from .arrays import check_indexes
 from .columns import check_values, read_labels, read_numbers, read_variable
-from .containers import DataTable, check_alignment, to_series
+from .containers import DataTable, to_series
 from .parsing import Reads
 
 
@@ -45,7 +46,7 @@ class Variables:
             column = table.column(name)
         elif _is_column(context.get(name), len(self.index)):
             column = to_series(context[name], name)
-            self.check_rows({name: context[name]})
+            check_indexes(**{"the data": pd.DataFrame(index=self.index), name: context[name]})
         elif not alone and name in context:
             self.objects[name] = context[name]
             return
@@ -63,12 +64,6 @@ class Variables:
             values = read_numbers(column, name) if as_label else column.to_numpy()
             check_values(values, name, self.index, allow_inf=False, allow_missing=True)
         self._columns[name, as_label] = column
-
-    def check_rows(self, inputs: Mapping[str, Any]) -> None:
-        """Refuse columns from outside the table whose rows are not the table's."""
-        data = pd.DataFrame(index=self.index)
-        sized = {name: (each, len(to_series(each, name))) for name, each in inputs.items()}
-        check_alignment({"data": (data, len(data)), **sized})
 
     def missing(self) -> list[tuple[str, Array]]:
         """Flag the missing rows of each column that has any and that no term fills itself."""
