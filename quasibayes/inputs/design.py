@@ -157,7 +157,7 @@ def find_columns(x: Array, z: Array) -> Array:
     step = max(1, len(x) // 200)  # a few rows rule out most pairs
 
     def position(column: Array) -> int:
-        candidates = np.flatnonzero((z[::step] == column[::step, None]).all(axis=0))
+        candidates = np.flatnonzero((z[::step] == column[::step, None]).all(axis=0)).tolist()
         return next((j for j in candidates if np.array_equal(column, z[:, j])), -1)
 
     return np.array([position(column) for column in x.T], dtype=int)

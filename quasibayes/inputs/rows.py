@@ -117,7 +117,7 @@ class Extras:
         """Flag each column's missing rows."""
         numbers = {name: np.isnan(values) for name, values in self._numbers.items()}
         return numbers | {
-            name: (np.atleast_2d(codes.T) < 0).any(axis=0) for name, codes in self._codes.items()
+            name: (np.atleast_2d(codes.T) < 0).max(axis=0) for name, codes in self._codes.items()
         }
 
     def take(self, keep: Array | slice) -> dict[str, Array]:

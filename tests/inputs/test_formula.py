@@ -262,7 +262,7 @@ def test_new_data_gets_the_original_coding(data):
     assert np.isnan(x[1]).all()
     with pytest.raises(ValueError, match=r"'s' has categories .* not seen: 'east'\."):
         design.regressors(new.assign(s="east"))
-    with pytest.raises(ValueError, match=r"not seen: \[1.5\]"):
+    with pytest.raises(ValueError, match=r"not seen: 1\.5\."):
         design.regressors(new.assign(s=1.5))
 
 
