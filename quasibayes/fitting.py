@@ -13,7 +13,7 @@ import pandas as pd
 from quasibayes.core.limits import MAX_ESS, MAX_STORED_VALUES, check_limit
 from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Seed
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.checkpoint import Journal
 from quasibayes.execution.evaluation import Evaluator, run_task
 from quasibayes.protocol.objective import Objective, complete
@@ -90,7 +90,7 @@ def fit(
     model = complete(objective)
     _check_sizes(ess, scale, budget, len(model.names))
     budget = int(max(500 * ess, 1_000_000) if budget is None else budget)
-    stated = Prior.read(prior, model.names, model.box)
+    stated = JointPrior.read(prior, model.names, model.box)
     warm = _vouches(warm_start, model.names)
     entropy = int(np.random.default_rng(seed).integers(2**63))
     with ExitStack() as stack:
@@ -120,7 +120,7 @@ def fit(
 
 def _fit(
     evaluate: Evaluator,
-    stated: Prior,
+    stated: JointPrior,
     ess: float,
     scale: float,
     budget: int,

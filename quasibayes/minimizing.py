@@ -5,7 +5,7 @@ import numpy as np
 from quasibayes.core.box import Bounds, Box
 from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Seed
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.objective import BLACK_BOX, Objective, complete
 from quasibayes.results.extremum import ExtremumResult
@@ -50,7 +50,11 @@ def extremum(
     box.check_not_empty(model.names, "bounds")
     with Progress(enabled=progress) as bar:
         bar.stage("Searching")
-        evaluate, pilot, region = Evaluator(model, progress=bar), None, Prior.flat(model.names, box)
+        evaluate, pilot, region = (
+            Evaluator(model, progress=bar),
+            None,
+            JointPrior.flat(model.names, box),
+        )
         if needs_pilot(model, region):
             pilot = find_pilot(evaluate, region, rng)
             region = region.with_default(pilot.default_box())

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from quasibayes.decision.checks import check_defined
 from quasibayes.decision.losses import LossLike, as_loss
-from quasibayes.decision.reading import read_distribution
+from quasibayes.decision.reading import read_marginals
 from quasibayes.decision.search import best_of
 
 
@@ -34,7 +34,7 @@ def bayes_action(
     float, bool, ndarray or Series
         One action for each parameter, labelled if the draws are.
     """
-    marginals, label = read_distribution(posterior)
+    marginals, label = read_marginals(posterior)
     loss = as_loss(loss)
     if actions is None:
         return label(loss.best_action(marginals))
@@ -50,7 +50,7 @@ def expected_loss(posterior: Any, action: ArrayLike, loss: LossLike = "quadratic
     ``posterior`` and ``loss`` are as in `bayes_action`. A Series of actions is matched to
     labelled draws by name.
     """
-    marginals, label = read_distribution(posterior)
+    marginals, label = read_marginals(posterior)
     units = np.arange(len(marginals))
     labelled = label(units)
     if isinstance(action, pd.Series) and isinstance(labelled, pd.Series):

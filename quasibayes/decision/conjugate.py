@@ -11,7 +11,8 @@ from scipy import stats
 from quasibayes.core.typing import Array
 from quasibayes.decision.checks import check_count, check_positive
 from quasibayes.decision.models import BinomialModel, PoissonModel
-from quasibayes.empirical import BinomialSample, PoissonSample, Sample
+from quasibayes.distributions.samples.base import Sample
+from quasibayes.distributions.samples.discrete import BinomialSample, PoissonSample
 
 
 @dataclass(frozen=True)

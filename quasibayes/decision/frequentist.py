@@ -10,7 +10,7 @@ from quasibayes.core.typing import Array, Seed
 from quasibayes.decision.checks import check_count, check_defined
 from quasibayes.decision.losses import Loss, LossLike, QuadraticLoss, as_loss
 from quasibayes.decision.models import STANDARD_NORMAL, Model, check_model
-from quasibayes.decision.reading import read_distribution
+from quasibayes.decision.reading import read_marginals
 from quasibayes.decision.rules import Rule, RuleLike, apply_rule, total
 
 SIMULATIONS = 50_000
@@ -118,7 +118,7 @@ def exact_decomposition(
 
 def integrate_loss(rule: RuleLike, model: Model, loss: Loss, theta: Array) -> tuple[Array, Array]:
     """Risk at each theta and its error, by quadrature or summation over one-number data."""
-    data, _ = read_distribution(model.observation(theta))
+    data, _ = read_marginals(model.observation(theta))
     return data.expect(
         lambda x, i: loss(apply_rule(rule, model, x.ravel()).reshape(x.shape), theta[i]),
         np.arange(len(theta)),

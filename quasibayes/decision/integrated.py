@@ -10,7 +10,6 @@ from quasibayes.core.limits import check_limit
 from quasibayes.core.typing import Array, Seed
 from quasibayes.decision.actions import bayes_action, expected_loss
 from quasibayes.decision.checks import check_count, check_defined
-from quasibayes.decision.fitted import Fitted
 from quasibayes.decision.frequentist import (
     SIMULATIONS,
     batch_sizes,
@@ -19,10 +18,11 @@ from quasibayes.decision.frequentist import (
 )
 from quasibayes.decision.losses import Loss, LossLike, as_loss
 from quasibayes.decision.models import STANDARD_NORMAL, Model, check_model
-from quasibayes.decision.quadrature import DIVERGENT, SCORES, far_quantiles, integrate
 from quasibayes.decision.rules import Rule, RuleLike, apply_rule, total
-from quasibayes.empirical.distributions.posterior import Posterior, Update
-from quasibayes.empirical.distributions.priors import Prior, as_prior
+from quasibayes.distributions.fitted import Fitted
+from quasibayes.distributions.posterior import Posterior, Update
+from quasibayes.distributions.priors import Prior, as_prior
+from quasibayes.numerics.quadrature import DIVERGENT, SCORES, far_quantiles, integrate
 
 _MAX_COUNTS = 10**6
 _MAX_PANELS = 500

@@ -9,8 +9,8 @@ import numpy as np
 
 from quasibayes.core.typing import Array
 from quasibayes.decision.checks import check_positive, elementwise
-from quasibayes.decision.marginals import Marginals, finite_moment, positive_power
 from quasibayes.decision.search import minimise_expected_loss
+from quasibayes.distributions.marginals import Marginals, finite_moment, positive_power
 
 
 class Loss(ABC):

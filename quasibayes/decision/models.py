@@ -10,7 +10,9 @@ from scipy import stats
 
 from quasibayes.core.typing import Array
 from quasibayes.decision.checks import check_count, check_positive
-from quasibayes.empirical import BinomialSample, NormalSample, PoissonSample, Sample
+from quasibayes.distributions.samples.base import Sample
+from quasibayes.distributions.samples.continuous import NormalSample
+from quasibayes.distributions.samples.discrete import BinomialSample, PoissonSample
 
 
 class Model(ABC):

@@ -8,59 +8,73 @@ import pandas as pd
 from scipy import stats
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.fitted import Fitted
-from quasibayes.decision.marginals import Atoms, Continuous, Marginals, positional
-from quasibayes.empirical.distributions.base import Distribution
+from quasibayes.distributions.external import Density
+from quasibayes.distributions.fitted import Fitted
+from quasibayes.distributions.frozen import ScipyPrior
+from quasibayes.distributions.marginals import Atoms, Continuous, Marginals
+from quasibayes.distributions.priors import read_distribution
 
 _MAX_ATOMS = 10**7
 
 Labeller = Callable[[Array], Any]
 
 
-def read_distribution(source: Any) -> tuple[Marginals, Labeller]:
+def read_marginals(source: Any) -> tuple[Marginals, Labeller]:
     """The marginals of ``source``, and a function that gives one value each the source's shape."""
     if not hasattr(source, "__len__"):  # a result; a data frame may have columns of these names
         source = getattr(source, "marginals", getattr(source, "draws", source))
     if isinstance(source, Marginals):
         index = getattr(source, "index", None)
         return source, lambda values: values if index is None else pd.Series(values, index)
-    if isinstance(source, Distribution):
-        return Fitted(source), _shaped(source.shape)
-    if isinstance(source, type(stats.multivariate_normal())):
-        source = stats.norm(source.mean, np.sqrt(np.diag(source.cov)))
-    if isinstance(getattr(source, "dist", None), stats.rv_continuous | stats.rv_discrete):
-        return _read_scipy(source)
-    if not hasattr(source, "__len__"):
-        raise TypeError(
-            f"Cannot read a distribution from {source!r}. Pass a frozen scipy.stats distribution "
-            "such as stats.norm(0, 1), an array or data frame of draws, or a fitted result."
-        )
-    return _read_draws(source)
+    if hasattr(source, "__len__"):
+        return _read_draws(source)
+    distribution = read_distribution(source, "posterior")
+    if isinstance(distribution, Density):
+        distribution = _coordinates(distribution)
+    if isinstance(distribution, ScipyPrior):
+        return _read_scipy(distribution)
+    return Fitted(distribution), _shaped(distribution.shape)
+
+
+def _coordinates(joint: Density) -> ScipyPrior:
+    """The marginal distributions of a multivariate normal or t."""
+    if not joint.family:
+        raise TypeError(f"posterior is a {joint}, whose marginals are unknown. Pass draws from it.")
+    centre, matrix, *df = joint.parameters.values()
+    return ScipyPrior.of((stats.t if df else stats.norm)(*df, centre, np.sqrt(np.diag(matrix))))
 
 
 def _shaped(shape: tuple[int, ...]) -> Labeller:
     return lambda values: values.reshape(shape) if shape else values.item()
 
 
-def _read_scipy(frozen: Any) -> tuple[Marginals, Labeller]:
-    family = frozen.dist
-    arrays = positional(family, frozen.args, frozen.kwds)
-    parameters, label = tuple(array.ravel() for array in arrays), _shaped(arrays[0].shape)
-    if np.isnan(family.support(*parameters)).any():
+def _read_scipy(prior: ScipyPrior) -> tuple[Marginals, Labeller]:
+    arrays = np.broadcast_arrays(prior.ends[0], *prior.parameters.values())
+    family, parameters, label = (
+        prior.methods,
+        tuple(map(np.ravel, arrays[1:])),
+        _shaped(arrays[0].shape),
+    )
+    if arrays[0].ndim and not parameters:
         raise ValueError(
-            f"The {family.name} distribution has invalid parameters: {frozen.args or frozen.kwds}."
+            f"posterior is {prior}, a random variable with arrays as parameters. Pass one at a "
+            "time, or freeze the family, as in stats.gamma([1, 2])."
         )
-    if isinstance(family, stats.rv_continuous):
+    if prior.continuous:
         return Continuous(family, parameters), label
-    low, high = family.ppf(1e-15, *parameters), family.ppf(1 - 1e-15, *parameters)
+    # Probabilities are read before the shift by loc, whose rounding would hide points from pmf.
+    *shapes, loc = [p[:, None] for p in parameters] or [np.zeros((1, 1))]
+    if hasattr(family, "xk"):
+        return Atoms(family.xk + loc, np.tile(family.pk, (len(loc), 1))), label
+    low, high = (family.ppf(q, *shapes) + 0 * loc for q in (1e-15, 1 - 1e-15))
     count = (high - low).max() + 1
     if not count * len(low) <= _MAX_ATOMS:
         raise ValueError(
-            f"The {family.name} distribution spreads over more than {_MAX_ATOMS:,} points. "
+            f"The distribution {prior} spreads over more than {_MAX_ATOMS:,} points. "
             "Pass draws from it."
         )
-    points = low[:, None] + np.arange(count)
-    return Atoms(points, family.pmf(points, *(p[:, None] for p in parameters))), label
+    points = low + np.arange(count)
+    return Atoms(points + loc, family.pmf(points, *shapes)), label
 
 
 def _read_draws(source: Any) -> tuple[Marginals, Labeller]:

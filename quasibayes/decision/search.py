@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.marginals import Marginals
+from quasibayes.distributions.marginals import Marginals
 
 #: ``expected(actions, posterior, units)``: expected loss of each action under its unit's marginal.
 ExpectedLoss = Callable[[Array, Marginals, Array], Array]

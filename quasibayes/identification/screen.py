@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.identification.profiles import updated_residuals
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search.differences import energy
@@ -54,7 +54,7 @@ def screen(result: "FitResult") -> dict[str, str]:
     }
 
 
-def flat_priors(prior: Prior) -> Array:
+def flat_priors(prior: JointPrior) -> Array:
     """Which priors are flat boxes, and so only a place to look rather than a belief."""
     return np.array([not label or label.startswith("uniform(") for label in prior.labels])
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array, Seed
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.identification.screen import edge_shares, flat_priors
 from quasibayes.protocol.objective import CriterionError
 from quasibayes.tables.documents import Summary, Table
@@ -82,7 +82,7 @@ def _draws(result: "FitResult", width: float, rng: np.random.Generator) -> tuple
         return draws, result.prior.support, result.diagnostics.converged
     stated = _stretch(result, width, rng)
     if width < 1:
-        prior = Prior.read(stated, result.names, result.objective.box)
+        prior = JointPrior.read(stated, result.names, result.objective.box)
         ratios = prior.logpdf(draws) - result.prior.logpdf(draws)
         weights = np.exp(ratios - ratios.max(initial=-1e300))
         if weights.sum() ** 2 > _LEAST_KEPT * len(draws) * (weights @ weights):

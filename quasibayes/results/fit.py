@@ -11,7 +11,7 @@ import pandas as pd
 
 from quasibayes.core.box import check_names
 from quasibayes.core.typing import Array, Seed
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.identification.fallback import replace_intervals
 from quasibayes.identification.partial import IdentifiedSet, identified_set
 from quasibayes.identification.profiles import Profile, Statistic, default_statistic
@@ -39,7 +39,7 @@ class FitResult(Estimate):
     scale : float
     learning_rate : float
         The multiple of a loss that removes its units; one for moments and likelihoods.
-    prior : Prior
+    prior : JointPrior
     extremum : ExtremumResult
         The minimiser within the prior that the user stated; never worse than the best draw.
     adjusted : ndarray
@@ -54,7 +54,7 @@ class FitResult(Estimate):
     criteria: Array
     scale: float
     learning_rate: float
-    prior: Prior
+    prior: JointPrior
     extremum: ExtremumResult
     adjusted: Array
     diagnostics: Diagnostics

@@ -9,7 +9,7 @@ import pandas as pd
 
 from quasibayes.core.archive import read_archive, write_archive
 from quasibayes.core.box import Box
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.hypotheses import ChiSquareTest
 from quasibayes.protocol.objective import BaseObjective
@@ -122,7 +122,7 @@ def load(path: str | PathLike[str]) -> FitResult:
         criteria=arrays["criteria"],
         scale=meta["scale"],
         learning_rate=meta["learning_rate"],
-        prior=Prior(
+        prior=JointPrior(
             names, Box(*arrays["prior_support"]), arrays["prior_default"], meta["prior_labels"]
         ),
         extremum=extremum,

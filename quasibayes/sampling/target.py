@@ -3,7 +3,7 @@
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluation import Evaluator
 
 
@@ -24,7 +24,9 @@ class Target:
         The point with the lowest criterion.
     """
 
-    def __init__(self, evaluate: Evaluator, prior: Prior, factor: float, ess: float = 4000) -> None:
+    def __init__(
+        self, evaluate: Evaluator, prior: JointPrior, factor: float, ess: float = 4000
+    ) -> None:
         self.evaluate, self.prior = evaluate, prior
         self._multiple = factor * evaluate.objective.nobs
         k, affordable = len(prior.names), min(4096 / evaluate.objective.cost, 2048)

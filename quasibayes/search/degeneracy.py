@@ -4,7 +4,7 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.moments import MomentObjective
 from quasibayes.search.descent import Optimum
@@ -37,7 +37,7 @@ def check_responsive(
     )
 
 
-def check_rises(function: Function, theta: Array, root: Array, prior: Prior) -> None:
+def check_rises(function: Function, theta: Array, root: Array, prior: JointPrior) -> None:
     """Raise if the energy is flat or falling along the ridge of a parameter with no prior.
 
     ``root`` is that of the Laplace covariance, by which the energy should rise by 4.5 here.

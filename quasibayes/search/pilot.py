@@ -6,7 +6,7 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluation import Evaluator
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.weighting import covariance_root
@@ -45,7 +45,7 @@ class Pilot:
     laplace_root: Array
     errors: Array
 
-    def posterior_guess(self, prior: Prior, scale: float) -> tuple[Array, Array]:
+    def posterior_guess(self, prior: JointPrior, scale: float) -> tuple[Array, Array]:
         """The mode and a covariance root of the Laplace approximation times ``prior``."""
         theta, root = self.optimum.theta, self.laplace_root / np.sqrt(scale)
         if not prior.factors:
@@ -65,13 +65,13 @@ class Pilot:
         return Box(centres.min(axis=0) - reach, centres.max(axis=0) + reach)
 
 
-def needs_pilot(objective: BaseObjective, prior: Prior) -> bool:
+def needs_pilot(objective: BaseObjective, prior: JointPrior) -> bool:
     """Whether the objective can give a pilot, or the prior needs one."""
     bare = objective.kind == "criterion" and objective.start is None and objective.pilot() is None
     return bool(prior.default.any()) or not bare
 
 
-def find_pilot(evaluate: Evaluator, prior: Prior, rng: np.random.Generator) -> Pilot:
+def find_pilot(evaluate: Evaluator, prior: JointPrior, rng: np.random.Generator) -> Pilot:
     """The objective's own pilot, or else a descent with restarts, within the prior's support."""
     objective, box = evaluate.objective, prior.support
     if isinstance(objective, MomentObjective) and objective.weighting != "cue":
@@ -101,7 +101,9 @@ def find_pilot(evaluate: Evaluator, prior: Prior, rng: np.random.Generator) -> P
     )
 
 
-def _search(evaluate: Evaluator, prior: Prior, rng: np.random.Generator) -> tuple[Optimum, float]:
+def _search(
+    evaluate: Evaluator, prior: JointPrior, rng: np.random.Generator
+) -> tuple[Optimum, float]:
     """A rough global minimum, and a first rate that is exact in the units of a loss."""
     objective, box, rate = evaluate.objective, prior.support, 1.0
     start = choose_start(evaluate, prior, rng)

@@ -4,7 +4,7 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluation import Evaluator
 from quasibayes.protocol.objective import BaseObjective
 from quasibayes.search.descent import Optimum, approach
@@ -28,7 +28,7 @@ def default_start(objective: BaseObjective, box: Box) -> Array:
     return np.where(inside, start, np.where(box.finite, middle, beside))
 
 
-def choose_start(evaluate: Evaluator, prior: Prior, rng: np.random.Generator) -> Array:
+def choose_start(evaluate: Evaluator, prior: JointPrior, rng: np.random.Generator) -> Array:
     """The objective's start if the prior allows it; else the best of a few draws, if it has any."""
     own, start = evaluate.objective.start, default_start(evaluate.objective, prior.support)
     if prior.default.any() or (own is not None and prior.support.contains(own)):

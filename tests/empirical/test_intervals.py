@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from quasibayes import empirical as eb
-from quasibayes.empirical.fitting.classes import Grid
+from quasibayes.empirical.fitting.classes import GridPoints
 from quasibayes.empirical.intervals import localization
 from quasibayes.empirical.intervals.cells import marginal_cdf
 
@@ -87,7 +87,7 @@ def test_default_grid_with_unequal_errors_an_outlier_and_other_units(method):
 
 def test_grouping_many_standard_errors_barely_moves_the_marginal_cdf():
     se, cuts = np.random.default_rng(0).lognormal(0, 1.5, 4000), np.linspace(-20, 20, 21)
-    grouped = marginal_cdf(eb.NormalSample(0, se), np.ones(4000), Grid(GRID[::10]), cuts)
+    grouped = marginal_cdf(eb.NormalSample(0, se), np.ones(4000), GridPoints(GRID[::10]), cuts)
     exact = stats.norm.cdf(cuts[:, None, None], GRID[::10, None], se).mean(axis=-1)
     assert_allclose(grouped, exact, atol=5e-4)
 

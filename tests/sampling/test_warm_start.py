@@ -5,7 +5,7 @@ from scipy import stats
 import quasibayes as qb
 from objectives import QuantileIV
 from quasibayes import fitting
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluation import Evaluator
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.moves import Chains, Kernel
@@ -45,7 +45,7 @@ def neighbour():
 
 def test_the_pool_move_is_exact_under_a_poor_proposal_and_small_pools():
     model, rng = Hill(0.0), np.random.default_rng(0)
-    prior = Prior.read({"a": (-20, 20), "b": (-20, 20)}, model.names, model.box)
+    prior = JointPrior.read({"a": (-20, 20), "b": (-20, 20)}, model.names, model.box)
     proposal = Proposal(Mixture.single(np.array([1.5, -1.0]), np.eye(2), 4.0))
     kernel = Kernel(Target(Evaluator(model), prior, 1.0), proposal, rng)
     start = kernel.state(rng.multivariate_normal([0, 0], model.covariance, 8000))

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.base import Distribution
-from quasibayes.empirical.distributions.posterior import Posterior, Update
-from quasibayes.empirical.distributions.priors import DiscretePrior
-from quasibayes.empirical.samples.base import Sample, check_sample
+from quasibayes.distributions.base import Distribution
+from quasibayes.distributions.posterior import Posterior, Update
+from quasibayes.distributions.priors import DiscretePrior
+from quasibayes.distributions.samples.base import Sample, check_sample
 
 NO_DENSITY = (
     "priors on a grid have no density to bound; pass continuous components, such as "

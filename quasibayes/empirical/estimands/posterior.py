@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.base import Distribution
+from quasibayes.distributions.base import Distribution
+from quasibayes.distributions.samples.base import read_numbers, require
 from quasibayes.empirical.estimands.base import NO_DENSITY, PosteriorEstimand, RatioEstimand
-from quasibayes.empirical.samples.base import read_numbers, require
 
 
 class PosteriorMean(RatioEstimand):

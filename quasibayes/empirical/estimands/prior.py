@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.priors import as_prior
+from quasibayes.distributions.priors import as_prior
+from quasibayes.distributions.samples.base import read_numbers
 from quasibayes.empirical.estimands.base import NO_DENSITY, LinearEstimand
-from quasibayes.empirical.samples.base import read_numbers
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,23 +8,23 @@ import numpy as np
 from scipy import stats
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.base import Prior
-from quasibayes.empirical.distributions.frozen import ScipyPrior
-from quasibayes.empirical.distributions.posterior import Update
-from quasibayes.empirical.distributions.priors import (
+from quasibayes.distributions.base import Prior
+from quasibayes.distributions.frozen import ScipyPrior
+from quasibayes.distributions.posterior import Update
+from quasibayes.distributions.priors import (
     DiscretePrior,
     MixturePrior,
     as_prior,
     check_support,
 )
-from quasibayes.empirical.samples.base import Sample, check_sample, read_numbers
-from quasibayes.empirical.samples.continuous import FoldedNormalSample, NormalSample
+from quasibayes.distributions.samples.base import Sample, check_sample, read_numbers
+from quasibayes.distributions.samples.continuous import FoldedNormalSample, NormalSample
 
 MAX_MEMBERS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class GridPoints:
     """The priors on given points."""
 
     members: Array
@@ -63,7 +63,7 @@ class _AtMost(Sample):
 
 def _marginal_cdf(sample: Sample, prior: Prior) -> Array:
     normal_noise = isinstance(sample, NormalSample | FoldedNormalSample)
-    if normal_noise and isinstance(prior, ScipyPrior) and prior.frozen.dist.name == "norm":
+    if normal_noise and isinstance(prior, ScipyPrior) and prior.family == "norm":
         z, se = sample.columns.values()
         mean, sd = (np.asarray(prior.parameters[name]) for name in ("loc", "scale"))
         return sample.with_columns(z, np.hypot(se, sd)).cdf(mean)
@@ -90,7 +90,7 @@ class Components:
         return MixturePrior(list(self.members), weights)
 
 
-PriorClass = Grid | Components
+PriorClass = GridPoints | Components
 
 
 def read_class(
@@ -106,13 +106,13 @@ def read_class(
             check_support(sample, *member.support(), what=f"the component {member}")
         return Components(np.array(members, dtype=object))
     if grid is None:
-        return Grid(default())
+        return GridPoints(default())
     if np.isscalar(grid):
         raise TypeError(f"grid is {grid!r}; give its points, as in np.linspace(low, high, 300)")
     points = np.unique(read_numbers(grid, "grid"))
     _check_size(len(points), "grid points")
     check_support(sample, points[0], points[-1], what="the grid")
-    return Grid(points)
+    return GridPoints(points)
 
 
 def _check_size(size: int, what: str) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.samples.base import Sample, group_rows
+from quasibayes.distributions.samples.base import Sample, group_rows
 
 BASE_POINTS = 300
 _RESOLUTION = 0.2  # the widest spacing near an observation, in its standard errors

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array
+from quasibayes.distributions.samples.base import Sample, tabulate
 from quasibayes.empirical.fitting.classes import PriorClass, read_class
 from quasibayes.empirical.fitting.grids import default_grid
 from quasibayes.empirical.fitting.likelihood import LikelihoodMatrix
 from quasibayes.empirical.fitting.newton import maximise_likelihood
 from quasibayes.empirical.fitting.result import NonparametricFit
-from quasibayes.empirical.samples.base import Sample, tabulate
 
 _TOLERANCE = 1e-8
 _GRID_LIMITS = 2000, 3300

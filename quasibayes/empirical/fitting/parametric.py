@@ -7,10 +7,10 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.posterior import Update
-from quasibayes.empirical.distributions.priors import DiscretePrior, check_support
+from quasibayes.distributions.posterior import Update
+from quasibayes.distributions.priors import DiscretePrior, check_support
+from quasibayes.distributions.samples.base import Sample, tabulate
 from quasibayes.empirical.fitting.result import PriorFit
-from quasibayes.empirical.samples.base import Sample, tabulate
 
 _SCAN_POINTS = 12
 _NEGLIGIBLE_GAIN = 1e-9  # per observation

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.posterior import Posterior
-from quasibayes.empirical.distributions.priors import as_prior
-from quasibayes.empirical.samples.base import Sample
+from quasibayes.distributions.posterior import Posterior
+from quasibayes.distributions.priors import as_prior
+from quasibayes.distributions.samples.base import Sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +26,11 @@ class PriorFit:
     prior: Any
     loglik: float
     nobs: float
+
+    @property
+    def fitted_prior(self) -> Any:
+        """`prior`, under the name by which a fit is accepted wherever a distribution is."""
+        return self.prior
 
     def posterior(self, sample: Sample) -> Posterior:
         """Plug-in posteriors, which ignore the error in the fitted prior."""

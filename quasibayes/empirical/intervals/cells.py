@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from quasibayes.core.typing import Array
+from quasibayes.distributions.samples.base import Sample, group_rows
 from quasibayes.empirical.fitting.classes import PriorClass
-from quasibayes.empirical.samples.base import Sample, group_rows
 
 _MAX_DESIGNS = 128
 _MAX_STRATA = 4

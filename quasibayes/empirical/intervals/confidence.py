@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.laws import normalise
-from quasibayes.empirical.distributions.posterior import Update
-from quasibayes.empirical.distributions.priors import check_support
+from quasibayes.distributions.laws import normalise
+from quasibayes.distributions.posterior import Update
+from quasibayes.distributions.priors import check_support
+from quasibayes.distributions.samples.base import Sample, require, tabulate
 from quasibayes.empirical.estimands.base import (
     Estimand,
     LinearEstimand,
@@ -16,7 +17,7 @@ from quasibayes.empirical.estimands.base import (
     RatioEstimand,
 )
 from quasibayes.empirical.estimands.posterior import LocalFalseSignRate, PosteriorProbability
-from quasibayes.empirical.fitting.classes import Grid, PriorClass, read_class
+from quasibayes.empirical.fitting.classes import GridPoints, PriorClass, read_class
 from quasibayes.empirical.fitting.grids import default_grid, finer_points
 from quasibayes.empirical.fitting.nonparametric import fit_class
 from quasibayes.empirical.intervals.amari import Amari
@@ -25,7 +26,6 @@ from quasibayes.empirical.intervals.chi_square import ChiSquareLocalization
 from quasibayes.empirical.intervals.dkw import DKWLocalization
 from quasibayes.empirical.intervals.localization import RatioBounds
 from quasibayes.empirical.intervals.result import ConfidenceInterval
-from quasibayes.empirical.samples.base import Sample, require, tabulate
 
 _METHODS = ("chi2", "dkw", "amari")
 _MAX_POINTS = 10_000
@@ -147,10 +147,12 @@ def _coefficients(
     """The estimand and its log denominator under each member; a row for each of its points."""
     members = priors.members
     if isinstance(estimand, LinearEstimand):
-        values = estimand.at(members) if isinstance(priors, Grid) else [*map(estimand, members)]
+        values = (
+            estimand.at(members) if isinstance(priors, GridPoints) else [*map(estimand, members)]
+        )
         logs = np.zeros((len(members), 1))
     else:
-        if isinstance(priors, Grid):
+        if isinstance(priors, GridPoints):
             check_support(estimand.sample, members[0], members[-1], what="the grid")
             values = estimand.integrand(members)
         else:

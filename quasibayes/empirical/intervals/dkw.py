@@ -6,10 +6,10 @@ import numpy as np
 from scipy import optimize
 
 from quasibayes.core.typing import Array
+from quasibayes.distributions.samples.base import Sample
 from quasibayes.empirical.fitting.classes import PriorClass
 from quasibayes.empirical.intervals.cells import designs, marginal_cdf
 from quasibayes.empirical.intervals.localization import LEAST_DENSITY, Localization, PriorClassError
-from quasibayes.empirical.samples.base import Sample
 
 _MAX_CUTS = 1000
 _MAX_CUTS_BY_DESIGN = 200

@@ -30,8 +30,11 @@ def require(valid: Any, values: Array, problem: str) -> None:
         raise ValueError(f"{problem} (found {np.ravel(values)[first]:g}{where})")
 
 
-def show(values: Array) -> str:
-    """Abbreviate an array for a repr."""
+def show(values: Any) -> str:
+    """Abbreviate a number or an array for a repr."""
+    if isinstance(values, int | float | np.number):
+        return f"{values:g}"
+    values = np.asarray(values)
     return np.array2string(values, precision=4, threshold=6, edgeitems=2, separator=", ")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.samples.base import Sample, require
+from quasibayes.distributions.samples.base import Sample, require
 
 # Added to a count in its standard error, which would otherwise vanish at zero.
 _PSEUDO_COUNT = 1 / 16

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from quasibayes.empirical.distributions.base import Distribution
-from quasibayes.empirical.distributions.laws import Law
-from quasibayes.empirical.distributions.priors import as_prior, check_support
-from quasibayes.empirical.samples.base import Sample, check_sample
+from quasibayes.distributions.base import Distribution
+from quasibayes.distributions.laws import Law
+from quasibayes.distributions.priors import as_prior, check_support
+from quasibayes.distributions.samples.base import Sample, check_sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.marginals import Atoms
-from quasibayes.empirical.distributions.priors import DiscretePrior
+from quasibayes.distributions.marginals import Atoms
+from quasibayes.distributions.priors import DiscretePrior
+from quasibayes.distributions.samples.continuous import NormalSample
 from quasibayes.empirical.fitting.nonparametric import npmle
-from quasibayes.empirical.hierarchical.population import Population, Rows
-from quasibayes.empirical.hierarchical.units import Units
-from quasibayes.empirical.samples.continuous import NormalSample
+from quasibayes.value_added.population import NormalPopulation, Rows
+from quasibayes.value_added.units import Units
 
 _FINEST = 1e-4  # the least se in the fit, as a share of tau
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NonparametricPopulation(Population):
+class NonparametricPopulation(NormalPopulation):
     """theta_j = x_j'b + u_j with u_j from a discrete ``prior``; both are taken as known."""
 
     prior: DiscretePrior
@@ -53,7 +53,7 @@ class NonparametricPopulation(Population):
         return np.take_along_axis(atoms.points, picks, axis=1)
 
 
-def fit_nonparametric(units: Units, normal: Population) -> tuple[Population, Any]:
+def fit_nonparametric(units: Units, normal: NormalPopulation) -> tuple[NormalPopulation, Any]:
     """Keep the weighted regression of a ``normal`` fit, and fit any prior to its residuals."""
     used = units.informative
     residuals, se = (units.y - units.x @ normal.coefficients[0])[used], units.se[used]

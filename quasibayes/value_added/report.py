@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from quasibayes.decision.reading import read_distribution
+from quasibayes.decision.reading import read_marginals
 from quasibayes.tables.documents import Summary, Table
 
 if TYPE_CHECKING:
-    from quasibayes.empirical.hierarchical.result import ValueAdded
+    from quasibayes.value_added.result import ValueAdded
 
 _METHODS = {
     "bayes": "full Bayes",
@@ -51,12 +51,12 @@ def summarise(result: "ValueAdded", alpha: float) -> Summary:
         table.loc["tau", "estimate"] = result.tau
         notes += [_ZERO_NOTE] * (result.tau == 0)
     else:
-        tau, _ = read_distribution(result.tau_posterior)
+        tau, _ = read_marginals(result.tau_posterior)
         ends = [tau.ppf(level).item() for level in (alpha / 2, 1 - alpha / 2)]
         population = result.marginals.population
         sd = np.sqrt(population.weights @ (population.tau - result.tau) ** 2)
         table.loc["tau"] = [result.tau, sd, *ends]
-        table["prior"] = [line.removesuffix(" (default)") for line in result.hyperprior.describe()]
+        table["prior"] = result.hyperprior.describe()
     for name, pvalue in result.precision_check()["pvalue"].items():
         if pvalue < _SUSPICIOUS:
             notes.append(_PRECISION_NOTES[name].format(pvalue))

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.marginals import Marginals
-from quasibayes.decision.quadrature import Integrand
-from quasibayes.empirical.hierarchical.population import Population
-from quasibayes.empirical.hierarchical.units import Units
+from quasibayes.distributions.marginals import Marginals
+from quasibayes.numerics.quadrature import Integrand
+from quasibayes.value_added.population import NormalPopulation
+from quasibayes.value_added.units import Units
 
 _CELLS = 2**17
 
@@ -27,7 +27,7 @@ class UnitPosteriors(Marginals):
     """Each unit's marginal posterior, in the form that `quasibayes.decision` takes."""
 
     units: Units
-    population: Population
+    population: NormalPopulation
 
     @property
     def index(self) -> pd.Index:

@@ -7,8 +7,8 @@ from scipy import special
 from scipy.optimize import elementwise
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.marginals import Marginals, positive_power
-from quasibayes.decision.quadrature import Integrand, normal_expectation
+from quasibayes.distributions.marginals import Marginals, positive_power
+from quasibayes.numerics.quadrature import Integrand, normal_expectation
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.hierarchical.critical import check_alpha, robust_critical_value
-from quasibayes.empirical.hierarchical.likelihood import Likelihood
-from quasibayes.empirical.hierarchical.search import maximise
-from quasibayes.empirical.hierarchical.units import Units, read_units
 from quasibayes.inputs import caller_context, check_full_rank
+from quasibayes.value_added.critical import check_alpha, robust_critical_value
+from quasibayes.value_added.likelihood import TauLikelihood
+from quasibayes.value_added.search import maximise
+from quasibayes.value_added.units import Units, read_units
 
 _NO_INFORMATION = 1e12  # se^2 / mu2 past which an interval has reached its limit
 
@@ -96,7 +96,7 @@ def robust_intervals(
 def _weights(units: Units) -> Array:
     if units.weights is not None:
         return units.weights * units.informative
-    likelihood = Likelihood.of(units)
+    likelihood = TauLikelihood.of(units)
     variance = np.maximum(np.minimum(units.se, 1e150) ** 2, likelihood.variance[0])
     return units.informative / (variance + maximise(likelihood, restricted=True) ** 2)
 

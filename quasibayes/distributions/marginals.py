@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.quadrature import Integrand, at_scores, normal_expectation
+from quasibayes.numerics.quadrature import Integrand, at_scores, normal_expectation
 
 _CELLS = 2**20
 
@@ -98,25 +97,20 @@ class Continuous(Marginals):
     family: Any
     parameters: tuple[Array, ...]
 
-    @classmethod
-    def of(cls, family: Any, named: dict[str, Any]) -> "Continuous":
-        """The family with parameters given by name."""
-        return cls(family, tuple(array.ravel() for array in positional(family, (), named)))
-
     def __len__(self) -> int:
-        return len(self.parameters[0])
+        return np.broadcast(0, *self.parameters).size
 
     def mean(self) -> Array:
         """Means, from SciPy."""
-        return self.family.mean(*self.parameters)
+        return np.ravel(self.family.mean(*self.parameters))
 
     def var(self) -> Array:
         """Variances, from SciPy."""
-        return self.family.var(*self.parameters)
+        return np.ravel(self.family.var(*self.parameters))
 
     def ppf(self, q: float) -> Array:
         """Quantiles, from SciPy."""
-        return self.family.ppf(q, *self.parameters)
+        return np.ravel(self.family.ppf(q, *self.parameters))
 
     def expect(self, function: Integrand, units: Array) -> tuple[Array, Array]:
         """Adaptive quadrature over normal scores."""
@@ -131,15 +125,9 @@ class Continuous(Marginals):
         if power:
             finite_moment(self.mean(), "mean")
             return super().tails(threshold, power)
-        return np.array([f(threshold, *self.parameters) for f in (self.family.cdf, self.family.sf)])
-
-
-def positional(family: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Array, ...]:
-    """All of a SciPy family's parameters, in order and broadcast together."""
-    names = [*(family.shapes or "").replace(",", " ").split(), "loc"]
-    names += ["scale"] * isinstance(family, stats.rv_continuous)
-    given = {"loc": 0, "scale": 1} | dict(zip(names, arguments, strict=False)) | named
-    return np.broadcast_arrays(*(given[name] for name in names))
+        return np.vstack(
+            [f(threshold, *self.parameters) for f in (self.family.cdf, self.family.sf)]
+        )
 
 
 def finite_moment(values: Array, name: str) -> Array:

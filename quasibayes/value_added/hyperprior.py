@@ -10,18 +10,18 @@ from scipy import special, stats
 import quasibayes as qb
 from quasibayes.core.box import Box, check_names, read_interval
 from quasibayes.core.typing import Array, Seed
-from quasibayes.distributions.joint_prior import Prior
-from quasibayes.empirical.hierarchical.likelihood import Likelihood
-from quasibayes.empirical.hierarchical.population import IntegratedPopulation, Population
-from quasibayes.empirical.hierarchical.quadrature import tau_rule
-from quasibayes.empirical.hierarchical.search import scan_points
+from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.value_added.likelihood import TauLikelihood
+from quasibayes.value_added.population import IntegratedPopulation, NormalPopulation
+from quasibayes.value_added.search import scan_points
+from quasibayes.value_added.tau_posterior import tau_rule
 
 _DEFAULT_WIDTH = 5
 _PRIOR_LEVELS = special.ndtr(np.arange(-6.0, 7.0, 2))
 _FLAT_REACH = 50  # in posterior sd: the box that stands for a flat prior when sampling
 
 
-def default_tau_prior(likelihood: Likelihood, reml: float) -> Any:
+def default_tau_prior(likelihood: TauLikelihood, reml: float) -> Any:
     """A half-normal five times as wide as a typical estimate's spread about the regression.
 
     It is nearly flat wherever the likelihood has mass, yet leaves every posterior moment finite
@@ -31,7 +31,7 @@ def default_tau_prior(likelihood: Likelihood, reml: float) -> Any:
     return stats.halfnorm(scale=_DEFAULT_WIDTH * np.sqrt(reml**2 + typical))
 
 
-def read_hyperprior(prior: Any, names: list[str], default_tau: Any) -> tuple[Any, Prior]:
+def read_hyperprior(prior: Any, names: list[str], default_tau: Any) -> tuple[Any, JointPrior]:
     """The user's prior with tau's default filled in, as given and as parsed.
 
     Parameters that stay marked as default have a flat prior.
@@ -47,12 +47,12 @@ def read_hyperprior(prior: Any, names: list[str], default_tau: Any) -> tuple[Any
     bounds = Box.from_bounds(open_ended, names).intersect(
         Box.from_bounds({"tau": (0, None)}, names)
     )
-    return prior, Prior.read(prior, names, bounds)
+    return prior, JointPrior.read(prior, names, bounds)
 
 
 def hyperposterior(
-    likelihood: Likelihood, given: Any, prior: Prior, reml: float, seed: Seed
-) -> tuple[Population, Any]:
+    likelihood: TauLikelihood, given: Any, prior: JointPrior, reml: float, seed: Seed
+) -> tuple[NormalPopulation, Any]:
     """The posterior of (b, tau), and the result of `quasibayes.fit` if it had to be sampled."""
     last = len(prior.names) - 1
     on_tau = [factor for factor in prior.factors if factor.columns == [last]]
@@ -75,21 +75,18 @@ def _is_open(name: Any, entry: Any) -> bool:
 
 def _normal_rows(factor: Any, count: int) -> Array | None:
     """Rows [W, W m] such that W (b - m) ~ N(0, I), if this factor is normal and leaves tau out."""
-    normal = factor.distribution
-    if count in factor.columns:
+    family = getattr(factor.distribution, "family", "")
+    if count in factor.columns or family not in ("norm", "multivariate_normal"):
         return None
-    if isinstance(normal, type(stats.multivariate_normal())):
-        mean, cov = normal.mean, normal.cov
-    elif isinstance(getattr(normal, "dist", None), type(stats.norm)):
-        mean, cov = [normal.mean()], [[normal.var()]]
-    else:
-        return None
+    mean, cov = factor.distribution.parameters.values()
+    if family == "norm":
+        mean, cov = [mean], [[cov**2]]
     whitener = np.linalg.inv(np.linalg.cholesky(cov))
     return np.column_stack([whitener @ np.eye(count)[factor.columns], whitener @ mean])
 
 
 def _integrate(
-    likelihood: Likelihood, tau_prior: Any, support: tuple[float, float], reml: float
+    likelihood: TauLikelihood, tau_prior: Any, support: tuple[float, float], reml: float
 ) -> IntegratedPopulation:
     def log_density(tau: Array) -> Array:
         with np.errstate(all="ignore"):  # far out in the prior's tail
@@ -110,7 +107,7 @@ def _integrate(
 class _Marginal:
     """Minus the mean log density of the estimates given (b, tau): an objective for the engine."""
 
-    likelihood: Likelihood
+    likelihood: TauLikelihood
     names: list[str]
     nobs: int
     start: Array
@@ -123,8 +120,8 @@ class _Marginal:
 
 
 def _sample(
-    likelihood: Likelihood, given: Any, prior: Prior, reml: float, seed: Seed
-) -> tuple[Population, Any]:
+    likelihood: TauLikelihood, given: Any, prior: JointPrior, reml: float, seed: Seed
+) -> tuple[NormalPopulation, Any]:
     tau_prior = None if prior.default[-1] else default_tau_prior(likelihood, reml)
     guide = _integrate(likelihood, tau_prior, (0, np.inf), reml)
     unrestricted = guide.weights @ np.column_stack([guide.coefficients, guide.tau])
@@ -145,7 +142,7 @@ def _sample(
     result = qb.fit(objective, given, seed=seed)
     draws = result.draws[prior.names].to_numpy()
     size, count = draws[:, :-1].shape
-    population = Population(
+    population = NormalPopulation(
         np.full(size, 1 / size), draws[:, -1], draws[:, :-1], np.empty((size, count, 0))
     )
     return population, result

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.marginals import Atoms, Continuous, Marginals
-from quasibayes.decision.quadrature import Integrand, integrate
-from quasibayes.empirical.distributions.laws import ConjugateLaw, DiscreteLaw, MixtureLaw
+from quasibayes.distributions.laws import ConjugateLaw, DiscreteLaw, MixtureLaw
+from quasibayes.distributions.marginals import Atoms, Continuous, Marginals
+from quasibayes.numerics.quadrature import Integrand, integrate
 
 _UNITS_AT_ONCE = 2048
 
@@ -64,9 +64,8 @@ def _expect(law: Any, function: Integrand, units: Array) -> Any:
         weights = law.weights.T
         return Atoms(np.broadcast_to(law.atoms, weights.shape), weights).expect(function, units)
     if isinstance(law, ConjugateLaw):
-        shared = np.zeros_like(law.log_marginal)
-        parameters = {name: value + shared for name, value in law.parameters.items()}
-        return Continuous.of(law.family, parameters).expect(function, units)
+        _, *parameters = np.broadcast_arrays(law.log_marginal, *law.parameters.values())
+        return Continuous(law.family, tuple(parameters)).expect(function, units)
 
     def integrand(theta: Array, i: Array) -> Array:
         with np.errstate(all="ignore"):  # a density may be infinite at the end of its support

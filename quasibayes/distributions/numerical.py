@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.distributions.laws import ContinuousLaw, Function, normalise
-from quasibayes.empirical.samples.base import Sample
+from quasibayes.distributions.laws import ContinuousLaw, Function, normalise
+from quasibayes.distributions.samples.base import Sample
 
-NODES_A_UNIT = 500  # typical; it sets the size of blocks
+NODES_PER_UNIT = 500  # typical; it sets the size of blocks
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 _TAIL_LEVELS = np.array([1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 1e-2, 0.1, 0.5])
 _TOLERANCE = 1e-11

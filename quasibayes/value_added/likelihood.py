@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.hierarchical.units import Units
+from quasibayes.value_added.units import Units
 
 _CELLS = 2**17
 _TAUS_AT_ONCE = 64
@@ -32,7 +32,7 @@ class Regressions:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Likelihood:
+class TauLikelihood:
     """Informative units from the most precise to the least, with a pilot fit taken out of y.
 
     ``columns`` has a row for each covariate and a last row for y. ``pseudo`` holds, in the same
@@ -46,7 +46,7 @@ class Likelihood:
     has_exact: bool
 
     @classmethod
-    def of(cls, units: Units) -> "Likelihood":
+    def of(cls, units: Units) -> "TauLikelihood":
         """The likelihood of ``units`` under a flat prior on the coefficients."""
         order = np.argsort(units.se, kind="stable")[: units.informative.sum()]
         y, se = units.y[order], units.se[order]
@@ -61,7 +61,7 @@ class Likelihood:
         columns[-1] -= pilot @ columns[:-1]
         return replace(raw, pilot=pilot)
 
-    def with_normal_prior(self, rows: Array) -> "Likelihood":
+    def with_normal_prior(self, rows: Array) -> "TauLikelihood":
         """Add the prior ``rows[:, :-1] @ b ~ N(rows[:, -1], I)``."""
         whitener = rows[:, :-1]
         return replace(self, pseudo=np.vstack([whitener.T, rows[:, -1] - whitener @ self.pilot]))

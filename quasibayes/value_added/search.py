@@ -8,14 +8,14 @@ import numpy as np
 from scipy import optimize
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.hierarchical.likelihood import Likelihood
+from quasibayes.value_added.likelihood import TauLikelihood
 
 _RATIO = 1.5
 _PEAKS = 3
 _ROUNDING = 1e-9
 
 
-def scan_points(likelihood: Likelihood) -> Array:
+def scan_points(likelihood: TauLikelihood) -> Array:
     """Zero, and a geometric grid that ends where the likelihood can only fall.
 
     The score is negative once tau^2 exceeds every se^2 and twice any residual mean square.
@@ -27,7 +27,7 @@ def scan_points(likelihood: Likelihood) -> Array:
     return np.r_[0, 1e-4 * finest, np.geomspace(low, high, count)]
 
 
-def maximise(likelihood: Likelihood, restricted: bool) -> float:
+def maximise(likelihood: TauLikelihood, restricted: bool) -> float:
     """The REML or ML estimate of tau; exactly zero when no positive value does better."""
 
     def loglik(tau: Array | float) -> Array:

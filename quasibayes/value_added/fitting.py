@@ -1,21 +1,24 @@
 """The entry point for value-added problems."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from quasibayes.core.typing import Seed
-from quasibayes.empirical.hierarchical.hyperprior import (
+from quasibayes.inputs import caller_context
+from quasibayes.value_added.hyperprior import (
     default_tau_prior,
     hyperposterior,
     read_hyperprior,
 )
-from quasibayes.empirical.hierarchical.likelihood import Likelihood
-from quasibayes.empirical.hierarchical.nonparametric import fit_nonparametric
-from quasibayes.empirical.hierarchical.population import plug_in
-from quasibayes.empirical.hierarchical.posteriors import UnitPosteriors
-from quasibayes.empirical.hierarchical.result import ValueAdded
-from quasibayes.empirical.hierarchical.search import maximise
-from quasibayes.empirical.hierarchical.units import read_units
-from quasibayes.inputs import caller_context
+from quasibayes.value_added.likelihood import TauLikelihood
+from quasibayes.value_added.nonparametric import fit_nonparametric
+from quasibayes.value_added.population import plug_in
+from quasibayes.value_added.posteriors import UnitPosteriors
+from quasibayes.value_added.result import ValueAdded
+from quasibayes.value_added.search import maximise
+from quasibayes.value_added.units import read_units
 
 _METHODS = ("bayes", "reml", "ml", "npmle")
 
@@ -61,7 +64,7 @@ def value_added(
     if prior is not None and method != "bayes":
         raise ValueError(f"method={method!r} takes no prior. Leave it out, or use method='bayes'.")
     units = read_units(formula, data, se, caller_context())
-    likelihood = Likelihood.of(units)
+    likelihood = TauLikelihood.of(units)
     tau = maximise(likelihood, restricted=method != "ml")
     hyperprior = fit = None
     if method == "bayes":
@@ -69,6 +72,8 @@ def value_added(
             prior, units.x_names, default_tau_prior(likelihood, tau)
         )
         population, fit = hyperposterior(likelihood, given, hyperprior, tau, seed)
+        # Here a parameter without a distribution is flat, and is neither boxed nor profiled.
+        hyperprior = replace(hyperprior, default=np.zeros_like(hyperprior.default))
     else:
         population = plug_in(likelihood, tau)
     if method == "npmle":

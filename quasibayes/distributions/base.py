@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.typing import Array, Seed
-from quasibayes.empirical.distributions.laws import Function, Law
-from quasibayes.empirical.distributions.quadrature import NODES_A_UNIT
-from quasibayes.empirical.samples.base import Sample, require
+from quasibayes.distributions.laws import Function, Law
+from quasibayes.distributions.numerical import NODES_PER_UNIT
+from quasibayes.distributions.samples.base import Sample, require
 
 _BLOCK_VALUES = 2**19
 
@@ -58,7 +58,7 @@ class Distribution(ABC):
 
     def _integrate(self, quantity: Callable[..., Array], *arguments: Any) -> Any:
         """Leave room for quadrature, which even a conjugate posterior needs here."""
-        return self.evaluate(quantity, *arguments, width=NODES_A_UNIT)
+        return self.evaluate(quantity, *arguments, width=NODES_PER_UNIT)
 
     def mean(self) -> Any:
         """Mean."""
@@ -139,6 +139,9 @@ class _NoData(Sample):
 
 class Prior(Distribution):
     """A distribution of theta that a sample can update."""
+
+    #: Whether it has a density, and so no point masses.
+    continuous = False
 
     @abstractmethod
     def support(self) -> tuple[float, float]:

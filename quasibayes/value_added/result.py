@@ -11,14 +11,14 @@ from scipy import stats
 from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
 from quasibayes.core.typing import Array, Seed
 from quasibayes.decision.checks import check_count
-from quasibayes.decision.marginals import Marginals
-from quasibayes.distributions.joint_prior import Prior
-from quasibayes.empirical.hierarchical.choices import choose, read_capacity, threshold_loss
-from quasibayes.empirical.hierarchical.critical import check_alpha
-from quasibayes.empirical.hierarchical.posteriors import UnitPosteriors, blocks
-from quasibayes.empirical.hierarchical.precision import precision_check
-from quasibayes.empirical.hierarchical.report import summarise
+from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.distributions.marginals import Marginals
 from quasibayes.tables.documents import Summary
+from quasibayes.value_added.choices import choose, read_capacity, threshold_loss
+from quasibayes.value_added.critical import check_alpha
+from quasibayes.value_added.posteriors import UnitPosteriors, blocks
+from quasibayes.value_added.precision import precision_check
+from quasibayes.value_added.report import summarise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +30,7 @@ class ValueAdded:
     method : str
     marginals : UnitPosteriors
         Each unit's whole posterior, for `quasibayes.decision.bayes_action` under any loss.
-    hyperprior : Prior or None
+    hyperprior : JointPrior or None
         The prior on the coefficients and tau, under full Bayes.
     fit : result or None
         The `quasibayes.fit` result if the hyperparameters were sampled, or the `npmle` fit.
@@ -38,7 +38,7 @@ class ValueAdded:
 
     method: str
     marginals: UnitPosteriors
-    hyperprior: Prior | None = None
+    hyperprior: JointPrior | None = None
     fit: Any = None
 
     @property

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.hierarchical.units import Units
+from quasibayes.value_added.units import Units
 
 
 def precision_check(units: Units, coefficients: Array, tau: float) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from quasibayes.core.typing import Array
-from quasibayes.empirical.samples.base import Sample, require
+from quasibayes.distributions.samples.base import Sample, require
 
 _BAD_SE = "se is a standard deviation and must be positive; drop or correct that row"
 

@@ -7,17 +7,17 @@ import numpy as np
 from scipy import stats
 
 from quasibayes.core.typing import Array
-from quasibayes.decision.marginals import Atoms, Marginals
-from quasibayes.empirical.hierarchical.likelihood import Likelihood
-from quasibayes.empirical.hierarchical.mixtures import NormalMixtures
-from quasibayes.empirical.hierarchical.quadrature import TauRule
-from quasibayes.empirical.hierarchical.units import Units
+from quasibayes.distributions.marginals import Atoms, Marginals
+from quasibayes.value_added.likelihood import TauLikelihood
+from quasibayes.value_added.mixtures import NormalMixtures
+from quasibayes.value_added.tau_posterior import TauRule
+from quasibayes.value_added.units import Units
 
 Rows = slice | Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Population:
+class NormalPopulation:
     """theta_j ~ N(x_j'b, tau^2), with a finite mixture as the posterior of (b, tau).
 
     Component k has ``tau[k]`` and b ~ N(``coefficients[k]``, ``root[k] @ root[k].T``). A plug-in
@@ -73,11 +73,11 @@ class Population:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IntegratedPopulation(Population):
+class IntegratedPopulation(NormalPopulation):
     """A population whose components are quadrature nodes of a continuous posterior of tau."""
 
     rule: TauRule
-    likelihood: Likelihood
+    likelihood: TauLikelihood
 
     def tau_posterior(self) -> Any:
         """The posterior of tau as a frozen SciPy distribution."""
@@ -90,10 +90,10 @@ class IntegratedPopulation(Population):
         return _perturb(fits.coefficients, fits.root, rng), tau
 
 
-def plug_in(likelihood: Likelihood, tau: float) -> Population:
+def plug_in(likelihood: TauLikelihood, tau: float) -> NormalPopulation:
     """The population with tau taken as known."""
     fit = likelihood.at(tau)
-    return Population(np.ones(1), np.array([tau]), fit.coefficients, fit.root)
+    return NormalPopulation(np.ones(1), np.array([tau]), fit.coefficients, fit.root)
 
 
 def _perturb(centres: Array, roots: Array, rng: np.random.Generator) -> Array:

@@ -1,1 +1,0 @@
-"""Priors and posteriors; every posterior calculation of the package is here."""
