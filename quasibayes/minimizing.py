@@ -50,7 +50,11 @@ def extremum(
     box.check_not_empty(model.names, "bounds")
     with Progress(enabled=progress) as bar:
         bar.stage("Searching")
-        evaluate, pilot, region = Evaluator(model, progress=bar), None, Prior.flat(model.names, box)
+        evaluate, pilot, region = (
+            Evaluator(model, progress=bar),
+            None,
+            JointPrior.flat(model.names, box),
+        )
         if needs_pilot(model, region):
             pilot = find_pilot(evaluate, region, rng)
             region = region.with_default(pilot.default_box())

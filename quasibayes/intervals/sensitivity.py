@@ -82,7 +82,7 @@ def _draws(result: "FitResult", width: float, rng: np.random.Generator) -> tuple
         return draws, result.prior.support, result.diagnostics.converged
     stated = _stretch(result, width, rng)
     if width < 1:
-        prior = Prior.read(stated, result.names, result.objective.box)
+        prior = JointPrior.read(stated, result.names, result.objective.box)
         ratios = prior.logpdf(draws) - result.prior.logpdf(draws)
         weights = np.exp(ratios - ratios.max(initial=-1e300))
         if weights.sum() ** 2 > _LEAST_KEPT * len(draws) * (weights @ weights):

@@ -39,7 +39,7 @@ class FitResult(Estimate):
     scale : float
     learning_rate : float
         The multiple of a loss that removes its units; one for moments and likelihoods.
-    prior : Prior
+    prior : JointPrior
     extremum : ExtremumResult
         The minimiser within the prior that the user stated; never worse than the best draw.
     adjusted : ndarray
@@ -54,7 +54,7 @@ class FitResult(Estimate):
     criteria: Array
     scale: float
     learning_rate: float
-    prior: Prior
+    prior: JointPrior
     extremum: ExtremumResult
     adjusted: Array
     diagnostics: Diagnostics

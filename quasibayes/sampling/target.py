@@ -24,7 +24,9 @@ class Target:
         The point with the lowest criterion.
     """
 
-    def __init__(self, evaluate: Evaluator, prior: Prior, factor: float, ess: float = 4000) -> None:
+    def __init__(
+        self, evaluate: Evaluator, prior: JointPrior, factor: float, ess: float = 4000
+    ) -> None:
         self.evaluate, self.prior = evaluate, prior
         self._multiple = factor * evaluate.objective.nobs
         k, affordable = len(prior.names), min(4096 / evaluate.objective.cost, 2048)
