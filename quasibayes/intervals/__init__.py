@@ -1,1 +1,1 @@
-"""Inference for parameters that the data may not identify."""
+"""Named intervals, profiles, and the check for weak identification."""

@@ -16,6 +16,12 @@ class Path:
     points: Array
     statistic: Array
 
+    def joined(self, newer: "Path", j: int) -> "Path":
+        """Both paths along parameter ``j``, with the newer point where they share a value."""
+        points = np.vstack([newer.points, self.points])
+        order = np.unique(points[:, j], return_index=True)[1]
+        return Path(points[order], np.append(newer.statistic, self.statistic)[order])
+
 
 Paths: TypeAlias = dict[int, Path]
 

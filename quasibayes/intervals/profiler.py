@@ -1,5 +1,6 @@
 """Profiles of a statistic: its minimum over the other parameters, along the whole of an axis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -19,32 +20,35 @@ _WAVES = (-1, 4, 12, 50, 500, 2e4, np.inf)  # each starts from the solutions of 
 
 @dataclass(frozen=True, eq=False)
 class Profiler:
-    """Traces the statistic (2 energy - floor) / inflation. Parameters share batches and starts.
+    """Traces a calibrated statistic. Parameters share batches and starts.
 
     Attributes
     ----------
     slices : Slices
-    floor : float
-    inflation : ndarray
-        A divisor for each parameter.
-    typical : float
-        A usual critical value; statistics far above it are found only roughly.
     guide : Guide
+    ceiling : float
+        Energies far above it are found only roughly.
+    calibrate : callable
+        Maps a parameter's position, its values and twice the energies to the statistic.
     """
 
     slices: Slices
-    floor: float
-    inflation: Array
-    typical: float
     guide: Guide
+    ceiling: float
+    calibrate: Callable[[int, Array, Array], Array] = lambda j, values, statistics: statistics
 
     @property
     def offsets(self) -> Array:
         """The grid's distances from the centre, in standard errors."""
         return np.array(_FEW_OFFSETS if self.slices.economical else _OFFSETS)
 
-    def trace(self, axes: list[int]) -> Paths:
-        """The profiles of the parameters at positions ``axes``."""
+    def sets(self, axes: list[int], critical: float | None = None) -> Paths:
+        """The profiles of the parameters at ``axes``, precise where they cross ``critical``."""
+        with np.errstate(all="ignore"):
+            paths = self._trace(axes)
+        return paths if critical is None else self.sharpened(paths, critical)
+
+    def _trace(self, axes: list[int]) -> Paths:
         paths = {j: Path(np.empty((0, len(self.guide.centre))), np.empty(0)) for j in axes}
         grids = {j: self._grid(j) for j in axes}
         for near, far in pairwise(_WAVES):
@@ -55,7 +59,8 @@ class Profiler:
             paths = self._extend(paths, wave)
         return self._revisit(paths)
 
-    def sharpen(self, paths: Paths, critical: float) -> Paths:
+    @np.errstate(all="ignore")
+    def sharpened(self, paths: Paths, critical: float) -> Paths:
         """Add points until every crossing of ``critical`` is found and precise."""
         for round_ in range(12 if self.slices.smooth else 0 if self.slices.economical else 4):
             doubts = {j: self._doubts(j, paths[j], critical, round_ > 1) for j in paths}
@@ -70,11 +75,12 @@ class Profiler:
 
     def intervals(self, j: int, path: Path, critical: float) -> Intervals:
         """The values of parameter ``j`` whose profile is at most ``critical``."""
-        known, box = self._known(j, path), self.slices.box
+        known, box = self.known(j, path), self.slices.box
         grid, statistic = path.points[known, j], path.statistic[known]
         return level_set(grid, statistic, critical, (box.low[j], box.high[j]))
 
-    def _known(self, j: int, path: Path) -> Array:
+    def known(self, j: int, path: Path) -> Array:
+        """Which points of ``path`` count: far away, a non-finite value is an overflow."""
         return np.isfinite(path.statistic) | (self.guide.distances(j, path.points[:, j]) <= _FAR)
 
     def _grid(self, j: int) -> Array:
@@ -111,7 +117,7 @@ class Profiler:
         smooth, targets = self.slices.smooth, {}
         for round_ in range(60 if smooth else 4):
             for j, path in paths.items():
-                known = self._known(j, path)
+                known = self.known(j, path)
                 grid = path.points[known, j]
                 gaps = np.sqrt(path.statistic[known].clip(0, 1e300)) - np.sqrt(critical)
                 cells = np.flatnonzero((gaps[:-1] > 0) != (gaps[1:] > 0))
@@ -157,7 +163,7 @@ class Profiler:
             return paths
         points, energies = self.slices.best_of(np.concatenate(starts))
         former = np.concatenate([paths[j].statistic[chosen] for j, chosen in rows.items()])
-        better = self._statistic(axes, energies) < former - 1e-7
+        better = self._statistic(axes, points, energies) < former - 1e-7
         return self._merge(paths, axes[better], points[better], energies[better], True)
 
     def _merge(
@@ -169,19 +175,24 @@ class Profiler:
         )
         bases = np.zeros((*points.shape, points.shape[1] - 1))
         for j in np.unique(axes):
-            bases[axes == j] = self.guide.root @ np.linalg.svd(self.guide.root[[j]])[2][1:].T
-            bases[axes == j, j] = 0.0
+            bases[axes == j] = held_basis(self.guide.root, j)
         bases *= np.maximum(distances / _FAR, 1)[:, None, None]
-        tolerance = 1e-7 if self.slices.economical else 1e-10
-        tolerance = 0.05 if not self.slices.smooth else tolerance if precise else 1e-3
-        hopeless = (self.floor + (1.5 * self.typical + 6) * self.inflation.max()) / 2
-        points, energies = self.slices.descend(points, energies, bases, tolerance, hopeless)
-        statistic, merged = self._statistic(axes, energies), {}
-        for j, path in paths.items():
-            both = np.vstack([points[axes == j], path.points])
-            order = np.unique(both[:, j], return_index=True)[1]
-            merged[j] = Path(both[order], np.append(statistic[axes == j], path.statistic)[order])
-        return merged
+        points, energies = self.slices.minimize(axes, points, energies, bases, precise, self.ceiling)
+        statistic = self._statistic(axes, points, energies)
+        return {
+            j: path.joined(Path(points[axes == j], statistic[axes == j]), j)
+            for j, path in paths.items()
+        }
 
-    def _statistic(self, axes: Array, energies: Array) -> Array:
-        return (2 * energies - self.floor).clip(min=0) / self.inflation[axes]
+    def _statistic(self, axes: Array, points: Array, energies: Array) -> Array:
+        statistic = np.empty(len(axes))
+        for j in np.unique(axes).tolist():
+            statistic[axes == j] = self.calibrate(j, points[axes == j, j], 2 * energies[axes == j])
+        return np.where(np.isfinite(energies), statistic, np.inf)
+
+
+def held_basis(root: Array, j: int) -> Array:
+    """A root of the other parameters' covariance given parameter ``j``, of shape (k, k - 1)."""
+    basis = root @ np.linalg.svd(root[[j]])[2][1:].T
+    basis[j] = 0.0
+    return basis

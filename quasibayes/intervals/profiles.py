@@ -1,27 +1,31 @@
-"""The statistics that a fit can profile, and one parameter's profile as users see it."""
+"""The statistics that can be profiled, and one parameter's profile as users see it."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtrc, chdtri
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.intervals.paths import Guide, Paths
-from quasibayes.intervals.profiler import Profiler
-from quasibayes.intervals.slices import Slices
+from quasibayes.inference.hypotheses import chi_square_equivalent, two_sided_pvalue
 from quasibayes.inference.level_sets import Intervals
-from quasibayes.protocol.moments import MomentObjective
-from quasibayes.protocol.objective import BLACK_BOX, BaseObjective
+from quasibayes.inference.weighting import covariance_root
+from quasibayes.intervals.conditional import likelihood_ratio_pvalues, simulated_pvalues
+from quasibayes.intervals.corrected import Corrected
+from quasibayes.intervals.paths import Guide, Path, Paths
+from quasibayes.intervals.profiler import Profiler, held_basis
+from quasibayes.intervals.region import Curve
+from quasibayes.intervals.slices import Slices
 from quasibayes.numerics.differences import Function
-
-if TYPE_CHECKING:
-    from quasibayes.results.fit import FitResult
+from quasibayes.numerics.newton import Optimum, refine
+from quasibayes.optimization.criteria import criterion_function, updated_weights
+from quasibayes.optimization.minimum import Minimum
+from quasibayes.protocol.objective import BLACK_BOX
+from quasibayes.protocol.records import Concentration
 
 _STARTING_DRAWS = 1000
-_MAX_INFLATION = 100.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,119 +61,169 @@ class Profile:
         return f"Profile of {self.name}: the {self.label} is at most {self.critical:.4g} on {where}"
 
 
-@dataclass(frozen=True, eq=False)
-class Statistic:
-    """A statistic with a chi-square limit, which remembers the profiles that it has traced."""
-
-    label: str
-    df: int
-    profiler: Profiler
-    _traced: dict[tuple[tuple[int, ...], float | None], Paths] = field(default_factory=dict)
-
-    def critical(self, alpha: float) -> float:
-        """The critical value at level ``alpha``."""
-        return float(chdtri(self.df, alpha))
-
-    def paths(self, axes: list[int], critical: float) -> Paths:
-        """The profiles of the parameters at ``axes``, precise where they cross ``critical``."""
-        rough, sharp = (tuple(axes), None), (tuple(axes), critical)
-        with np.errstate(all="ignore"):
-            if rough not in self._traced:
-                self._traced[rough] = self.profiler.trace(axes)
-            if sharp not in self._traced:
-                self._traced[sharp] = self.profiler.sharpen(self._traced[rough], critical)
-        return self._traced[sharp]
-
-
-@dataclass(frozen=True, eq=False)
-class _FarFunction:
-    """A multiple of an objective's method, with NaN where a user's function raises."""
-
-    objective: BaseObjective
-    method: str
-    multiple: float
-
-    def __call__(self, thetas: Array) -> Array:
-        evaluate = Evaluator(self.objective)
-        with evaluate.speculating():
-            return self.multiple * evaluate(self.method, thetas)
-
-
-def updated_residuals(objective: BaseObjective) -> Function:
-    """Residuals whose squared length is the continuously updated statistic."""
-    return _FarFunction(objective, "standardized_moments", np.sqrt(objective.nobs))
-
-
-def default_statistic(result: "FitResult") -> Statistic:
-    """The continuously updated statistic for moments, and otherwise the quasi-likelihood ratio."""
-    objective = result.objective
-    if not isinstance(objective, MomentObjective):
-        return likelihood_ratio(result, _inflation(result))
-    df = len(objective.moment_names) - len(result.names) + 1
-    slices = _slices(result, updated_residuals(objective), objective.box)
-    profiler = _profiler(result, slices, 0.0, np.ones(len(result.names)), df)
-    return Statistic("continuously updated statistic", df, profiler)
-
-
-def likelihood_ratio(result: "FitResult", inflation: Array) -> Statistic:
-    """2 N (Q_N - min Q_N) over ``inflation``, within the bounds and the priors that were stated."""
-    objective, prior = result.objective, result.prior
-    multiple = result.learning_rate * result.nobs
-    function = _FarFunction(objective, "criterion", multiple)
-    if isinstance(objective, MomentObjective):
-        function = _FarFunction(objective, "weighted_moments", np.sqrt(multiple))
-    space = Box(
-        np.where(prior.default, objective.box.low, prior.support.low),
-        np.where(prior.default, objective.box.high, prior.support.high),
-    )
-    floor = 2 * multiple * result.extremum.criterion
-    profiler = _profiler(result, _slices(result, function, space), floor, inflation, 1)
-    return Statistic("quasi-likelihood ratio", 1, profiler)
-
-
 def describe_set(intervals: Intervals) -> str:
     """A union of intervals in words."""
     pieces = [f"[{low:.4g}, {high:.4g}]" for low, high in intervals]
     return " and ".join(pieces).replace("[-inf", "(-inf").replace("inf]", "inf)") or "no value"
 
 
-def _slices(result: "FitResult", function: Function, box: Box) -> Slices:
-    objective = result.objective
-    moments = isinstance(objective, MomentObjective)
-    return Slices(function, box, result.extremum.smooth, objective.cost >= BLACK_BOX, moments)
+@dataclass(frozen=True, eq=False)
+class Landscape:
+    """An objective with what is known of it, from which profiles start.
 
-
-def _profiler(
-    result: "FitResult", slices: Slices, floor: float, inflation: Array, df: int
-) -> Profiler:
-    extremum, draws = result.extremum, result.chains.reshape(-1, len(result.names))
-    statistic = 2 * result.learning_rate * result.nobs * result.criteria.ravel()
-    covariance, sandwich = result.scale * result.posterior_covariance, extremum.cov_params()
-    if slices.residuals and not result.objective.efficient:
-        covariance = sandwich.to_numpy()  # the posterior's spread is in the units of the weights
-    spreads = np.sqrt(np.diag(covariance))
-    eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-    within = result.prior.support.contains(extremum.theta)
-    thin = max(1, len(draws) // _STARTING_DRAWS)
-    guide = Guide(
-        centre=extremum.theta if within else draws[statistic.argmin()],
-        root=spreads[:, None] * vectors * np.sqrt(eigenvalues.clip(min=1e-14)),
-        errors=np.fmin(spreads, np.fmax(np.sqrt(np.diag(sandwich)), 0.1 * spreads)),
-        draws=draws[::thin],
-        draw_statistic=statistic[::thin],
-    )
-    return Profiler(slices, floor, inflation, float(chdtri(df, 0.05)), guide)
-
-
-def _inflation(result: "FitResult") -> Array:
-    """Omega over H along each parameter's ridge, by which misspecification inflates the ratio.
-
-    It is at least one, as the scores of a model that fits perfectly say nothing.
+    Attributes
+    ----------
+    evaluate : Evaluator
+    minimum : Minimum
+    corrected : Corrected
+    box : Box
+        The parameter space.
+    draws : (ndarray, ndarray), optional
+        Posterior draws, which reveal other basins, and Q_N at each.
     """
-    curvature = result.extremum.curvature
-    if curvature.meat is None:
-        return np.ones(len(result.names))
-    sizes = np.linalg.norm(curvature.root, axis=1, keepdims=True)
-    ridges = np.linalg.lstsq(curvature.root / sizes, result.posterior_covariance / sizes)[0]
-    ratios = (ridges * (curvature.meat @ ridges)).sum(axis=0) / np.square(ridges).sum(axis=0)
-    return np.fmax(ratios, 1.0).clip(max=_MAX_INFLATION)
+
+    evaluate: Evaluator
+    minimum: Minimum
+    corrected: Corrected
+    box: Box
+    draws: tuple[Array, Array] | None = None
+
+    def stock_wright(self, j: int, alpha: float, companions: list[int]) -> Profile:
+        """The S statistic of parameter ``j``; the ``companions``' profiles lead to far basins."""
+        objective, pilot = self.evaluate.objective, self.minimum.pilot
+        repeated = pilot.weighting.repeated if pilot and pilot.weighting else 0
+        df = len(objective.moment_names) - repeated - len(objective.names) + 1
+        profiler = self._profiler(self.evaluate, updated_weights(self.evaluate), df)
+        paths = profiler.sets(sorted({j, *companions}), critical := float(chdtri(df, alpha)))
+        return self._profile(profiler, j, paths[j], "continuously updated statistic", critical, df)
+
+    def likelihood_ratio(self, inflation: Array | None = None) -> Profiler:
+        """2 N (Q_N - min Q_N), over the excess of the corrected variance over the Laplace one."""
+        rate, nobs = self.minimum.rate, self.evaluate.objective.nobs
+        if inflation is None:
+            laplace = self.minimum.anchor.curvature.laplace(rate * nobs)
+            # At least one, as the scores of a model that fits perfectly say nothing.
+            inflation = np.fmax(np.diag(self.corrected.covariance) / np.diag(laplace), 1.0)
+        floor, divisors = 2 * rate * nobs * self.minimum.criterion, inflation
+        profiler = self._profiler(self.evaluate, criterion_function(self.evaluate, rate), 1)
+        return replace(
+            profiler,
+            calibrate=lambda j, values, statistics: (statistics - floor).clip(min=0) / divisors[j],
+            ceiling=floor / 2 + profiler.ceiling * divisors.max(),
+        )
+
+    def ratio(self, j: int, alpha: float) -> tuple[Profile, Curve]:
+        """The quasi-likelihood ratio of parameter ``j`` on the chi2(1) scale, and its curve."""
+        critical, k = float(chdtri(1, alpha)), len(self.box.low)
+        kept, label = np.ones(k, dtype=bool), "quasi-likelihood ratio"
+        expand: Callable[[Array], Array] = np.asarray
+        profile = None
+        if "moments" not in self.evaluate.offers:
+            profiler, axis = self.likelihood_ratio(), j
+            path = profiler.sets([j], critical)[j]
+        else:
+            evaluate, label = self.evaluate, "conditional " + label
+            if "profile" in evaluate.offers:
+                profile = self._concentration(j)
+            if profile is not None:
+                evaluate = Evaluator(profile.objective, evaluate.run, f"profiled for {j}")
+                kept, expand = profile.kept, profile.path
+            axis = int(kept[:j].sum())
+            profiler, paths = self._conditional(evaluate, kept, axis)
+            path = profiler.sharpened(paths, critical)[axis]
+        known = profiler.known(axis, path)
+        points = path.points[known]
+        spread = np.ones(len(points)) if profile is None else profile.spread(points)
+        scores = np.sqrt(path.statistic[known].clip(max=1e6))
+        open_ends = points[[0, -1], axis] != [self.box.low[j], self.box.high[j]]
+        curve = Curve(j, expand(points), scores, spread, open_ends)
+        return self._profile(profiler, axis, path, label, critical, 1, j), curve
+
+    def _concentration(self, j: int) -> Concentration | None:
+        pilot, box = self.minimum.pilot, self.box
+        if pilot and pilot.concentration and pilot.concentration.kept[j]:
+            return pilot.concentration
+        kept = np.isfinite(box.low) | np.isfinite(box.high) | (np.arange(len(box.low)) == j)
+        return self.evaluate.objective.concentrate(kept)
+
+    def _conditional(self, evaluate: Evaluator, kept: Array, j: int) -> tuple[Profiler, Paths]:
+        """A rough profile, and a profiler that turns it into conditional p-values."""
+        objective = evaluate.objective
+        moments = len(objective.moment_names) - len(objective.names) + 1
+        profiler = self._profiler(evaluate, updated_weights(evaluate), moments, kept)
+        slices, path = profiler.slices, profiler.sets([j])[j]
+        lowest, roots = float(path.statistic.min()), objective.concentration_roots()
+        units = objective.scheme.independent_units
+        df = units - moments
+        if roots is not None:
+            lowest, df = float(roots[0]), np.inf
+        elif slices.smooth and np.isfinite(lowest):
+            best = Optimum(path.points[path.statistic.argmin()], lowest / 2, profiler.guide.root, True)
+            best = refine(slices.function, best, slices.box, keep_basis=True)
+            lowest = 2 * best.energy
+            path = path.joined(Path(best.theta[None], np.array([lowest])), j)
+        finite, simulated = np.isfinite(path.statistic), None
+        if df < 1 or finite.sum() < 2:  # too few clusters for any test to reject
+            df, lowest = 1, np.inf
+        elif roots is None and moments > 1:
+            with evaluate.speculating(), np.errstate(all="ignore"):
+                simulated = simulated_pvalues(
+                    *(evaluate, j, path.points[finite], path.statistic[finite] - lowest),
+                    *(held_basis(profiler.guide.root, j), slices.smooth, slices.box),
+                )
+
+        def calibrate(_: int, values: Array, statistics: Array) -> Array:
+            ratios = np.nan_to_num(statistics - lowest, nan=0, posinf=1e100, neginf=0).clip(min=0)
+            if roots is not None:
+                strengths = roots[0] + roots[1] - statistics
+                return chi_square_equivalent(likelihood_ratio_pvalues(ratios, strengths, moments))
+            # Hwang's (2021) reference distribution, for a covariance estimated from few units.
+            ratios = ratios * df / units / (1 + objective.scheme.centered * lowest / units)
+            ratios = chi_square_equivalent(two_sided_pvalue(np.sqrt(ratios), df))
+            pvalues = chdtrc(1, ratios) if simulated is None else simulated(values, ratios)
+            return chi_square_equivalent(pvalues)
+
+        calibrated = Path(path.points, calibrate(j, path.points[:, j], path.statistic))
+        ceiling = profiler.ceiling + min(lowest, 1e6)
+        return replace(profiler, calibrate=calibrate, ceiling=ceiling), {j: calibrated}
+
+    def _profiler(
+        self, evaluate: Evaluator, function: Function, df: int, kept: Array | slice = slice(None)
+    ) -> Profiler:
+        local, box = self.minimum.anchor, self.box
+
+        def far(thetas: Array) -> Array:
+            with evaluate.speculating():
+                return function(thetas)
+
+        covariance = self.corrected.covariance
+        errors = np.minimum(np.sqrt(np.diag(covariance)), (box.high - box.low) / 8)
+        pilot = self.minimum.pilot
+        if pilot is not None and local.moments is None:  # its flat directions are cut short
+            covariance = pilot.laplace_root @ pilot.laplace_root.T
+            errors = np.minimum(np.sqrt(np.diag(covariance)), (box.high - box.low) / 8)
+        draws, statistics = local.at.theta[None], np.zeros(1)
+        if self.draws is not None:
+            thin = max(1, len(self.draws[0]) // _STARTING_DRAWS)
+            draws, statistics = self.draws[0][::thin], self.draws[1][::thin]
+            statistics = 2 * self.minimum.rate * evaluate.objective.nobs * statistics
+        shrink = (errors / np.sqrt(np.diag(covariance)).clip(min=1e-300))[kept, None]
+        root = shrink * covariance_root(covariance[kept][:, kept])
+        guide = Guide(local.at.theta[kept], root, errors[kept].clip(min=1e-300), draws[:, kept], statistics)
+        economical = evaluate.objective.cost >= BLACK_BOX
+        slices = Slices(far, Box(box.low[kept], box.high[kept]), bool(local.at.smooth), economical)
+        return Profiler(slices, guide, (1.5 * float(chdtri(df, 0.05)) + 6) / 2)
+
+    def _profile(
+        self,
+        profiler: Profiler,
+        axis: int,
+        path: Path,
+        label: str,
+        critical: float,
+        df: int,
+        j: int | None = None,
+    ) -> Profile:
+        name = self.evaluate.objective.names[axis if j is None else j]
+        pieces = profiler.intervals(axis, path, critical)
+        return Profile(name, label, path.points[:, axis], path.statistic, critical, df, pieces)

@@ -93,16 +93,27 @@ def stencil(
 
 def jacobian(function: Function, theta: Array, basis: Array, width: float, box: Box) -> Array:
     """Central differences of a vector function along ``basis``, of shape (outputs, k)."""
-    axes = width * np.eye(len(theta))
+    axes = width * np.eye(basis.shape[1])
     values, _, factor = stencil(function, theta, basis, np.vstack([axes, -axes]), box)
     with np.errstate(invalid="ignore"):
-        return (values[: len(theta)] - values[len(theta) :]).T / (2 * width * factor)
+        return (values[: len(axes)] - values[len(axes) :]).T / (2 * width * factor)
+
+
+def slopes_and_bends(
+    function: Function, theta: Array, basis: Array, width: float, box: Box
+) -> tuple[Array, Array]:
+    """First and second differences of a vector function along each column of ``basis``."""
+    k, axes = len(theta), width * np.eye(len(theta))
+    values, _, factor = stencil(function, theta, basis, np.vstack([axes, -axes, 0 * theta]), box)
+    above, below, step = values[:k], values[k:-1], width * factor
+    with np.errstate(invalid="ignore"):
+        return (above - below).T / (2 * step), (above + below - 2 * values[-1]).T / step**2
 
 
 def gradient_and_hessian(
     function: Function, theta: Array, basis: Array, width: float, box: Box
 ) -> tuple[Array, Array]:
-    """Central first and second differences of a scalar function along ``basis``."""
+    """Central first and second differences along ``basis``; outputs go on a last axis."""
     k = len(theta)
     rows, columns = np.triu_indices(k, 1)
     half = np.vstack([np.eye(k), np.eye(k)[rows] + np.eye(k)[columns]]) * width
@@ -112,12 +123,13 @@ def gradient_and_hessian(
     above, below = np.split(values[:-1], 2)
     with np.errstate(invalid="ignore", over="ignore"):
         bends = (above + below - 2 * values[-1]) / (width * factor) ** 2
-        hessian = np.diag(bends[:k])
+        hessian = np.zeros((k, k, *values.shape[1:]))
+        hessian[range(k), range(k)] = bends[:k]
         hessian[rows, columns] = hessian[columns, rows] = (
             bends[k:] - bends[rows] - bends[columns]
         ) / 2
         gradient = (above[:k] - below[:k]) / (2 * width * factor)
-        return gradient + hessian @ np.linalg.solve(basis, theta - centre), hessian
+        return gradient + np.tensordot(np.linalg.solve(basis, theta - centre), hessian, 1), hessian
 
 
 def is_smooth(function: Function, theta: Array, basis: Array, box: Box) -> bool:

@@ -17,6 +17,7 @@ from quasibayes.numerics.differences import (
 from quasibayes.numerics.plateau import leave_plateau
 
 _DAMPINGS = np.append(0.0, np.logspace(-12, 14, 105))[:, None]
+_SHORTFALL = 0.05  # of energy, a third of a standard error
 _MAX_STRETCH = 1e6  # of the basis, relative to the parameters' own steps
 
 
@@ -32,19 +33,22 @@ class Optimum:
         B such that B B' is a rough covariance of the estimate.
     smooth : bool or None
         Whether fine differences are derivatives here; None while unknown.
+    converged : bool
+        Whether the descent ended because its own model promised no further gain.
     """
 
     theta: Array
     energy: float
     basis: Array
     smooth: bool | None = None
+    converged: bool = True
 
 
 def approach(function: Function, theta: Array, box: Box, basis: Array | None = None) -> Optimum:
     """Get within a standard error of a local minimum, whether or not the function is smooth."""
     if basis is None:
         theta, basis = leave_plateau(function, theta, box)
-    return _newton(function, theta, basis, box, exact=False, keep_basis=False, iterations=40)
+    return descend(function, theta, basis, box, exact=False, tolerance=0.3, iterations=40)
 
 
 def refine(function: Function, rough: Optimum, box: Box, *, keep_basis: bool = False) -> Optimum:
@@ -52,24 +56,35 @@ def refine(function: Function, rough: Optimum, box: Box, *, keep_basis: bool = F
     smooth = rough.smooth
     if smooth is None:
         smooth = is_smooth(function, rough.theta, rough.basis, box)
-    found = _newton(function, rough.theta, rough.basis, box, smooth, keep_basis, iterations=200)
-    return replace(found, smooth=smooth)
+    found = descend(
+        *(function, rough.theta, rough.basis, box),
+        exact=smooth,
+        tolerance=1e-6 if smooth else 0.3,
+        iterations=200,
+        keep_basis=keep_basis,
+    )
+    return replace(found, smooth=smooth, converged=found.converged or not smooth)
 
 
-def _newton(
+def descend(
     function: Function,
     theta: Array,
     basis: Array,
     box: Box,
+    *,
     exact: bool,
-    keep_basis: bool,
+    tolerance: float,
     iterations: int,
+    keep_basis: bool = False,
 ) -> Optimum:
-    """Levenberg-Marquardt, with ``exact`` derivatives or with differences a basis column wide."""
-    width, tolerance = (FINE, 1e-6) if exact else (1.0, 0.3)  # in standard errors
+    """Levenberg-Marquardt, with ``exact`` derivatives or with differences a basis column wide.
+
+    It ends once the next step would be shorter than ``tolerance`` standard errors.
+    """
+    width = FINE if exact else 1.0
     value = function(theta[None])[0]
     walk = _Walk(function, box, conditional_steps(basis), tolerance, theta, value)
-    one_sided, moved = value.ndim == 1, 0.0
+    one_sided, moved, finished = value.ndim == 1, 0.0, False
     for _ in range(iterations if np.isfinite(walk.energy) else 0):
         slopes, residual = _least_squares_model(
             function, walk.theta, walk.value, basis, width, box, one_sided
@@ -90,7 +105,7 @@ def _newton(
             finished = one_sided = False
         if finished:
             break
-    return Optimum(walk.theta, walk.energy, basis)
+    return Optimum(walk.theta, walk.energy, basis, None, finished and walk.shortfall < _SHORTFALL)
 
 
 @dataclass(eq=False)
@@ -104,6 +119,7 @@ class _Walk:
     theta: Array
     value: Array
     radius: float = np.inf
+    shortfall: float = 0.0  # the gain that the last model promised, less that achieved
 
     @property
     def energy(self) -> float:
@@ -113,18 +129,18 @@ class _Walk:
         """Step down the model; return the distance in standard errors, and if it was undamped."""
         inverse = np.linalg.inv(basis / self.units[:, None])
         slopes, origin = slopes @ inverse, self.theta
-        step, full = self._step(slopes, residual, inverse, attempts=15)
+        before, steps = self.energy, _damped_steps(slopes, residual, self.theta, self.box)
+        step, full = self._step(steps, inverse, attempts=15)
+        promised = (residual @ residual - np.square(residual + slopes @ steps[0]).sum()) / 2
+        self.shortfall = promised - (before - self.energy)
         # While residuals fall fast, Broyden's update is a Jacobian for the price of one point.
         while self.value.ndim and step.any() and 1 < self.energy < residual @ residual / 4:
             slopes = slopes + np.outer(self.value - residual - slopes @ step, step / (step @ step))
             residual = self.value
-            step = self._step(slopes, residual, inverse, attempts=1)[0]
+            step = self._step(_damped_steps(slopes, residual, self.theta, self.box), inverse, 1)[0]
         return float(np.linalg.norm(inverse @ ((self.theta - origin) / self.units))), full
 
-    def _step(
-        self, slopes: Array, residual: Array, inverse: Array, attempts: int
-    ) -> tuple[Array, bool]:
-        steps = _damped_steps(slopes, residual, self.theta, self.box)
+    def _step(self, steps: Array, inverse: Array, attempts: int) -> tuple[Array, bool]:
         lengths, radius, current = np.linalg.norm(steps, axis=1), self.radius, self.energy
         for attempt in range(attempts):
             choice = min(int(np.searchsorted(-lengths, -radius)), len(steps) - 1)

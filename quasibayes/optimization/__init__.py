@@ -1,1 +1,1 @@
-"""Minimising a criterion that may be a step function, on any scale."""
+"""Weighting steps, the pilot, the default prior and the minimum."""

@@ -1,30 +1,55 @@
-"""An objective's curvature at an estimate: its own formulas first, else differences."""
+"""An objective's derivatives at an estimate: its own formulas first, else differences."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from quasibayes.core.box import Box
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.curvature import Curvature
-from quasibayes.protocol.losses import LossObjective
-from quasibayes.protocol.moments import MomentObjective
+from quasibayes.inference.weighting import inverse_root
 from quasibayes.numerics import differences
 from quasibayes.numerics.newton import Optimum
 
 
-def curvature_at(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Curvature, Array | None]:
-    """H and Omega at ``at.theta``, and any moments' Jacobian along ``at.basis``."""
+@stored("moments")
+@dataclass(frozen=True, eq=False)
+class LocalMoments:
+    """The moments at one theta: g, its covariance S and Jacobian G, and C with W = C C'."""
+
+    mean: Array
+    covariance: Array
+    jacobian: Array
+    root: Array
+
+    def influence(self, curvature: Curvature) -> Array:
+        """The matrix A such that the estimate's error is -A g, to first order."""
+        return curvature.root @ (self.root.T @ self.jacobian @ curvature.root).T @ self.root.T
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """A point with the curvature there, and the moments or each row's scores along its basis."""
+
+    at: Optimum
+    curvature: Curvature
+    moments: LocalMoments | None = None
+    scores: Array | None = None
+
+
+def local_at(evaluate: Evaluator, at: Optimum, box: Box) -> Local:
+    """H and Omega at ``at.theta``."""
     objective, theta, basis = evaluate.objective, at.theta, at.basis
-    if isinstance(objective, MomentObjective):
-        own = objective.jacobian(theta)
-        slopes = _moment_jacobian(evaluate, at, box) if own is None else own @ basis
-        _check_finite(slopes, objective.names, theta)
-        covariance = objective.moment_covariance(theta)
-        return Curvature.from_moments(
-            basis, slopes, objective.weight_root(theta), covariance
-        ), slopes
+    if "moments" in evaluate.offers:
+        jacobian, (mean, covariance) = moment_jacobian(evaluate, at, box), evaluate.moments_at(theta)
+        root = objective.fixed_root
+        if root is None:
+            root = inverse_root(covariance + objective.padding, objective.moment_names)
+        curvature = Curvature.from_moments(basis, jacobian @ basis, root, covariance)
+        return Local(at, curvature, LocalMoments(mean, covariance, jacobian, root))
     hessian, variance = (
         None if own is None else basis.T @ np.asarray(own) @ basis
         for own in objective.curvature(theta)
@@ -32,31 +57,37 @@ def curvature_at(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Curvature,
     if hessian is None:
         hessian = _hessian(evaluate, at, box)
     _check_finite(hessian, objective.names, theta)
-    if variance is None and isinstance(objective, LossObjective):
-        scores = scores_along(objective, at, box)
-        variance = objective.scheme.covariance(scores) if np.isfinite(scores).all() else None
-    return Curvature.from_hessian(basis, hessian, variance), None
+    scores = None
+    if variance is None and "losses" in evaluate.offers:
+        scores = _scores(evaluate, at, box)
+        variance = None if scores is None else objective.scheme.covariance(scores)
+    return Local(at, Curvature.from_hessian(basis, hessian, variance), scores=scores)
 
 
-def scores_along(objective: LossObjective, at: Optimum, box: Box) -> Array:
-    """Each observation's gradient along ``at.basis``, of shape (N, k)."""
-    own = objective.scores(at.theta)
-    if own is not None:
-        return own @ at.basis
-
-    def losses(thetas: Array) -> Array:
-        return np.array([objective.losses(theta) for theta in thetas])
-
-    return differences.jacobian(
-        losses, at.theta, at.basis, differences.FINE if at.smooth else 0.1, box
-    )
+def moment_jacobian(evaluate: Evaluator, at: Optimum, box: Box) -> Array:
+    """G at ``at.theta``."""
+    jacobian = evaluate.objective.jacobian(at.theta)
+    if jacobian is None:
+        jacobian = np.linalg.solve(at.basis.T, moment_slopes(evaluate, at, box).T).T
+    _check_finite(jacobian, evaluate.objective.names, at.theta)
+    return jacobian
 
 
-def _moment_jacobian(evaluate: Evaluator, at: Optimum, box: Box) -> Array:
+def moment_slopes(evaluate: Evaluator, at: Optimum, box: Box) -> Array:
+    """G times ``at.basis``, by differences."""
     moments = partial(evaluate, "mean_moments")
     if at.smooth:
         return differences.jacobian(moments, at.theta, at.basis, differences.FINE, box)
     return differences.regression_jacobian(moments, at.theta, at.basis, box)
+
+
+def _scores(evaluate: Evaluator, at: Optimum, box: Box) -> Array | None:
+    own = evaluate.objective.scores(at.theta)
+    if own is not None:
+        return own @ at.basis
+    width = differences.FINE if at.smooth else 0.1
+    scores = differences.jacobian(partial(evaluate, "losses"), at.theta, at.basis, width, box)
+    return scores if np.isfinite(scores).all() else None
 
 
 def _hessian(evaluate: Evaluator, at: Optimum, box: Box) -> Array:

@@ -2,24 +2,25 @@
 
 import numpy as np
 
-from quasibayes.core.box import Box
+from quasibayes.core.box import Box, listed
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.protocol.moments import MomentObjective
-from quasibayes.numerics.newton import Optimum
-from quasibayes.numerics.differences import Function, energy
+from quasibayes.numerics.differences import FINE, Function, energy, jacobian
+from quasibayes.numerics.newton import Optimum, conditional_steps
+from quasibayes.optimization.criteria import criterion_function
+from quasibayes.optimization.curvature import Local, LocalMoments, moment_slopes
+
+_COLLINEAR = 1e-8  # the error of a numerical derivative, relative to its size
 
 
-def check_responsive(
-    evaluate: Evaluator, objective: MomentObjective, at: Optimum, box: Box
-) -> None:
+def check_responsive(evaluate: Evaluator, at: Optimum, box: Box) -> None:
     """Raise if the moments change on their own, or do not change with some parameter."""
-    errors = np.linalg.norm(at.basis, axis=1)  # huge for an idle parameter
+    objective, errors = evaluate.objective, np.linalg.norm(at.basis, axis=1)  # huge for an idle parameter
     idle, steps = np.flatnonzero((errors > np.abs(at.theta) / 2) | box.finite), np.diag(errors)
     with evaluate.speculating():
         centre = evaluate("mean_moments", at.theta[None])
-        if not np.allclose(centre, objective.mean_moments(at.theta[None]), 1e-6, 0):
+        if not np.allclose(centre, evaluate.moments_at(at.theta)[0], 1e-6, 1e-9 * _sd(evaluate, at)):
             raise ValueError(
                 "The moments differ between two calls at the same theta, so they use fresh random "
                 "numbers. Draw all randomness once (in `shocks`, for SimulatedMoments)."
@@ -37,7 +38,85 @@ def check_responsive(
     )
 
 
-def check_rises(function: Function, theta: Array, root: Array, prior: JointPrior) -> None:
+def _sd(evaluate: Evaluator, at: Optimum) -> Array:
+    return np.sqrt(np.abs(np.diag(evaluate.moments_at(at.theta)[1])))
+
+
+def check_has_minimum(
+    evaluate: Evaluator, function: Function, start: Array, found: Optimum, box: Box
+) -> None:
+    """Raise if the energy still falls, and no more slowly, far beyond where a descent ended."""
+    points = start + np.array([[0.5], [1.0], [2.0], [4.0]]) * (found.theta - start)
+    with evaluate.speculating():
+        values = function(box.clip(points))
+    falls = -np.diff(np.where(np.isnan(values), np.inf, values).clip(-1e300, 1e300))
+    endless = values[2] == -np.inf or ((falls > 1).all() and falls[2] > 0.9 * falls[1])
+    if endless and not np.array_equal(*box.clip(points[2:])):
+        far = np.abs(found.theta - start) >= np.abs(found.theta - start).max() / 100
+        raise ValueError(
+            f"The criterion has no minimum: it falls without limit along "
+            f"{listed(np.compress(far, evaluate.objective.names))}. Check the sign: Likelihood "
+            "takes log densities, which are maximised, and Extremum takes losses."
+        )
+
+
+def check_identified(
+    evaluate: Evaluator, local: Local, root: Array, rate: float, prior: JointPrior
+) -> None:
+    """Raise if no finite, unique estimate exists, or a user's Jacobian is not the derivative.
+
+    ``root`` is that of the Laplace covariance.
+    """
+    with evaluate.speculating():
+        if local.moments is None:
+            if evaluate.offers & {"log density", "arbitrary units"} and local.at.smooth:
+                _check_rises(criterion_function(evaluate, rate), local.at.theta, root, prior)
+        elif "slopes" not in evaluate.offers:
+            if evaluate.objective.jacobian(local.at.theta) is not None:
+                _check_jacobian(evaluate, local.at, local.moments, prior.support)
+            if local.at.smooth:
+                _check_rank(evaluate, local.at, prior)
+
+
+def _check_jacobian(evaluate: Evaluator, at: Optimum, moments: LocalMoments, box: Box) -> None:
+    sizes = _sd(evaluate, at).clip(min=1e-300)[:, None]
+    given, found = moments.jacobian @ at.basis / sizes, moment_slopes(evaluate, at, box) / sizes
+    # Differences across steps are rough, so there only a gross error shows.
+    if np.linalg.norm(given - found) > (0.01 if at.smooth else 1.0) * np.linalg.norm(found):
+        numeric = np.linalg.solve(at.basis.T, (found * sizes).T).T
+        gaps = np.abs(moments.jacobian - numeric) * np.linalg.norm(at.basis, axis=1) / sizes
+        i, j = np.unravel_index(gaps.argmax(), gaps.shape)
+        raise ValueError(
+            f"The Jacobian is not the derivative of the mean moments: for the moment "
+            f"{evaluate.objective.moment_names[i]!r} and the parameter "
+            f"{evaluate.objective.names[j]!r} it is {moments.jacobian[i, j]:.6g}, but differences "
+            f"give {numeric[i, j]:.6g}. Average over rows rather than sum, check the sign, or "
+            "leave it out."
+        )
+
+
+def _check_rank(evaluate: Evaluator, at: Optimum, prior: JointPrior) -> None:
+    """Raise if parameters without a prior of their own move the moments only in combination."""
+    free, steps = prior.default, conditional_steps(at.basis)
+    if free.sum() < 2 or (np.linalg.norm(at.basis, axis=1) < 10 * steps).all():
+        return
+    slopes = jacobian(
+        lambda thetas: evaluate("mean_moments", thetas), at.theta, np.diag(steps), FINE, prior.support
+    )[:, free]
+    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True).clip(min=1e-300)
+    if not np.isfinite(slopes).all() or not slopes.any(axis=0).all():
+        return
+    _, singular, right = np.linalg.svd(slopes / np.linalg.norm(slopes, axis=0))
+    if singular[-1] < _COLLINEAR:
+        names = np.compress(np.abs(right[-1]) > 1e-3, np.compress(free, prior.names))
+        raise ValueError(
+            f"The parameters {listed(names)} are not identified separately: no moment responds "
+            "to one combination of them, as when only their ratio or sum matters. Fix one, add a "
+            "moment that tells them apart, or state a prior."
+        )
+
+
+def _check_rises(function: Function, theta: Array, root: Array, prior: JointPrior) -> None:
     """Raise if the energy is flat or falling along the ridge of a parameter with no prior.
 
     ``root`` is that of the Laplace covariance, by which the energy should rise by 4.5 here.

@@ -1,6 +1,6 @@
-"""From candidate points to the extremum estimate and its inference."""
+"""From candidate points to the extremum estimate."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,29 +9,56 @@ from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.hypotheses import ChiSquareTest, j_test, one_step_j
 from quasibayes.inference.weighting import inverse_root, redundant_moments
-from quasibayes.protocol.moments import MomentObjective
-from quasibayes.protocol.objective import BLACK_BOX
-from quasibayes.results.extremum import ExtremumResult
-from quasibayes.optimization.criteria import criterion_function, polish
-from quasibayes.optimization.curvature import curvature_at
-from quasibayes.numerics.newton import Optimum, approach
 from quasibayes.numerics.differences import energy, is_smooth
 from quasibayes.numerics.evolution import evolve
+from quasibayes.numerics.newton import Optimum, approach
+from quasibayes.optimization.criteria import criterion_function, polish
+from quasibayes.optimization.curvature import Local, local_at
 from quasibayes.optimization.pilot import Pilot
+from quasibayes.protocol.objective import BLACK_BOX
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """The extremum estimate.
+
+    Attributes
+    ----------
+    local : Local
+    anchor : Local
+        Where the corrected covariance and the identification check are taken: the estimate or,
+        for steps, the pilot, as the minimiser of a step function depends on the seed.
+    criterion : float
+    j_test : ChiSquareTest
+    box : Box
+        Where it was sought.
+    pilot : Pilot or None
+    """
+
+    local: Local
+    anchor: Local
+    criterion: float
+    j_test: ChiSquareTest
+    box: Box
+    pilot: Pilot | None
+
+    @property
+    def rate(self) -> float:
+        """The multiple of the criterion that removes a loss's units."""
+        return 1.0 if self.pilot is None else self.pilot.rate
 
 
 def minimize(
     evaluate: Evaluator, candidates: Array, pilot: Pilot | None, box: Box, rng: np.random.Generator
 ) -> Optimum:
     """The lowest point reached from ``candidates``, which come best first, and the pilot."""
-    objective = evaluate.objective
-    rate = 1.0 if pilot is None else pilot.rate
+    objective, rate = evaluate.objective, 1.0 if pilot is None else pilot.rate
     function = criterion_function(evaluate, rate)
     if pilot is not None:
-        start, candidates = pilot.optimum, np.vstack([candidates, pilot.optimum.theta])
+        start = pilot.optimum
     else:
         start = replace(approach(function, candidates[0], box), smooth=objective.smooth)
-        candidates = np.vstack([candidates, start.theta])
+    candidates = np.vstack([candidates, start.theta])
     if start.smooth is None:
         start = replace(start, smooth=is_smooth(function, start.theta, start.basis, box))
     if start.smooth:
@@ -42,46 +69,40 @@ def minimize(
             return best
         return polish(evaluate, replace(start, theta=candidates[0]), box, rate)
     size = int(np.clip(2 * BLACK_BOX / objective.cost, 32, 512))
-    return evolve(function, candidates, start.basis, box, size=size, rounds=20, rng=rng)
+    best = evolve(function, candidates, start.basis, box, size=size, rounds=20, rng=rng)
+    # The minimiser of a step function is a set; take its nearest point on the way to the pilot.
+    points = start.theta + np.linspace(0, 1, size)[:, None] * (best.theta - start.theta)
+    energies = np.append(energy(function(points)), best.energy)
+    nearest = (energies <= energies.min() * (1 + 1e-12 * np.sign(energies.min()))).argmax()
+    return replace(best, theta=np.vstack([points, best.theta])[nearest], energy=energies[nearest])
 
 
-def infer(evaluate: Evaluator, optimum: Optimum, box: Box, rate: float) -> ExtremumResult:
-    """Standard errors and the J test at ``optimum``."""
-    objective, theta = evaluate.objective, optimum.theta
-    criterion = float(evaluate("criterion", theta[None])[0])
-    curvature, slopes = curvature_at(evaluate, optimum, box)
-    test = ChiSquareTest("J test", np.nan, 0, "the objective has no moments")
-    jacobian = None
-    if isinstance(objective, MomentObjective) and slopes is not None:
-        test = _j_test(evaluate, objective, theta, criterion, slopes)
-        jacobian = np.linalg.solve(optimum.basis.T, slopes.T).T
-    return ExtremumResult(
-        names=objective.names,
-        nobs=objective.nobs,
-        theta=theta,
-        criterion=criterion,
-        curvature=curvature.rescaled(rate),
-        j_test=test,
-        jacobian=jacobian,
-        basis=optimum.basis,
-        smooth=bool(optimum.smooth),
-        objective=objective,
-    )
+def describe_minimum(evaluate: Evaluator, found: Optimum, pilot: Pilot | None, box: Box) -> Minimum:
+    """The curvature and the J test at ``found``."""
+    same = pilot is not None and np.array_equal(found.theta, pilot.optimum.theta)
+    local = anchor = pilot.local if pilot is not None and same else local_at(evaluate, found, box)
+    if pilot is not None and not found.smooth:
+        nearby = len(_distinct(np.array([found.theta, pilot.optimum.theta]), found.basis)) == 1
+        anchor = pilot.local if nearby or "slopes" in evaluate.offers else local
+    criterion = energy(criterion_function(evaluate)(found.theta[None]))[0] / evaluate.objective.nobs
+    repeated = 0 if pilot is None or pilot.weighting is None else pilot.weighting.repeated
+    test = _j_test(evaluate, local, criterion, repeated)
+    return Minimum(local, anchor, float(criterion), test, box, pilot)
 
 
-def _j_test(
-    evaluate: Evaluator, objective: MomentObjective, theta: Array, criterion: float, slopes: Array
-) -> ChiSquareTest:
-    statistic = 2 * objective.nobs * criterion
-    if not objective.efficient:
-        covariance = objective.moment_covariance(theta)
-        if redundant_moments(covariance).any():
+def _j_test(evaluate: Evaluator, local: Local, criterion: float, repeated: int) -> ChiSquareTest:
+    objective, moments = evaluate.objective, local.moments
+    if moments is None:
+        return ChiSquareTest("J test", np.nan, 0, "the objective has no moments")
+    (m, k), statistic = moments.jacobian.shape, 2 * objective.nobs * criterion
+    if not {"efficient", "least squares"} <= evaluate.offers or np.any(objective.shift):
+        covariance = moments.covariance + objective.padding
+        too_few = m - k >= objective.scheme.independent_units - 1 > 0 and m > k
+        if redundant_moments(covariance).any() or (too_few and objective.scheme.cluster_counts):
             return ChiSquareTest("J test", np.nan, 0, "the moments' covariance is singular")
         root = inverse_root(covariance, objective.moment_names)
-        statistic = one_step_j(
-            evaluate("mean_moments", theta[None])[0], slopes, root, objective.nobs
-        )
-    return j_test(statistic, *slopes.shape)
+        statistic = one_step_j(moments.mean, moments.jacobian @ local.at.basis, root, objective.nobs)
+    return j_test(statistic, max(m - repeated, k), k)
 
 
 def _distinct(points: Array, basis: Array, most: int = 4) -> list[Array]:

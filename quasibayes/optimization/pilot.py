@@ -6,141 +6,147 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.weighting import covariance_root
-from quasibayes.protocol.losses import LossObjective
-from quasibayes.protocol.moments import MomentObjective
-from quasibayes.protocol.objective import BaseObjective
-from quasibayes.optimization.criteria import criterion_function, polish
-from quasibayes.optimization.curvature import curvature_at
-from quasibayes.optimization.degeneracy import check_rises
 from quasibayes.numerics.newton import Optimum, approach, conditional_steps
-from quasibayes.numerics.differences import energy
+from quasibayes.optimization import degeneracy
+from quasibayes.optimization.criteria import criterion_function, polish
+from quasibayes.optimization.curvature import Local, local_at
 from quasibayes.optimization.first_step import rough_gmm
-from quasibayes.optimization.starts import check_start, choose_start, keep_signs, restart
+from quasibayes.optimization.starts import (
+    check_start,
+    choose_start,
+    default_start,
+    follow_in_logs,
+    keep_signs,
+    restart,
+)
+from quasibayes.optimization.weighting import Weighting, settle_weights
+from quasibayes.protocol.records import Concentration
 
-DEFAULT_WIDTH = 10.0  # standard errors on each side of the default box
 _CUE_DRIFT = 30.0  # standard errors; a CUE optimum further off has escaped along a plateau
 
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """A consistent estimate with the scale of its surroundings.
+    """A consistent estimate that does not depend on the seed, with the scale of its surroundings.
 
     Attributes
     ----------
-    optimum : Optimum
+    local : Local
     rate : float
         The multiple of the criterion that removes a loss's units; one for other objectives.
     laplace_root : ndarray
         L such that L L' is the covariance of exp(-rate N Q_N) near the estimate.
     errors : ndarray
         Robust standard errors.
+    weighting : Weighting or None
+    concentration : Concentration or None
+        The objective without the controls that have neither a prior nor bounds.
     """
 
-    optimum: Optimum
+    local: Local
     rate: float
     laplace_root: Array
     errors: Array
+    weighting: Weighting | None
+    concentration: Concentration | None
 
-    def posterior_guess(self, prior: JointPrior, scale: float) -> tuple[Array, Array]:
-        """The mode and a covariance root of the Laplace approximation times ``prior``."""
-        theta, root = self.optimum.theta, self.laplace_root / np.sqrt(scale)
-        if not prior.factors:
-            return theta, root
-
-        def function(thetas: Array) -> Array:
-            return energy(np.linalg.solve(root, (thetas - theta).T).T) - prior.logpdf(thetas)
-
-        found = approach(function, theta, prior.support, root)
-        return found.theta, found.basis
-
-    def default_box(self, scale: float = 1.0, mode: Array | None = None) -> Box:
-        """A box around the estimate and around ``mode``, to which a prior has moved it."""
-        spread = np.linalg.norm(self.laplace_root, axis=1) / np.sqrt(min(scale, 1.0))
-        reach = DEFAULT_WIDTH * np.fmax(self.errors, spread)
-        centres = np.array([self.optimum.theta, self.optimum.theta if mode is None else mode])
-        return Box(centres.min(axis=0) - reach, centres.max(axis=0) + reach)
+    @property
+    def optimum(self) -> Optimum:
+        """The estimate, with its basis."""
+        return self.local.at
 
 
-def needs_pilot(objective: BaseObjective, prior: JointPrior) -> bool:
+def needs_pilot(evaluate: Evaluator, prior: JointPrior) -> bool:
     """Whether the objective can give a pilot, or the prior needs one."""
-    bare = objective.kind == "criterion" and objective.start is None and objective.pilot() is None
+    objective = evaluate.objective
+    bare = not evaluate.offers and objective.start is None and objective.pilot() is None
     return bool(prior.default.any()) or not bare
 
 
-def find_pilot(evaluate: Evaluator, prior: JointPrior, rng: np.random.Generator) -> Pilot:
-    """The objective's own pilot, or else a descent with restarts, within the prior's support."""
-    objective, box = evaluate.objective, prior.support
-    if isinstance(objective, MomentObjective) and objective.weighting != "cue":
-        _ = objective.fixed_root  # finding the weights gives a pilot
-    own, rate, settled = objective.pilot(), 1.0, False
-    if own is None:
-        optimum, rate = _search(evaluate, prior, rng)
-    else:
+def find_pilot(
+    evaluate: Evaluator, prior: JointPrior, start: Array | None = None
+) -> tuple[Evaluator, Pilot]:
+    """The evaluator of the objective with its weights settled, and a pilot within the prior.
+
+    The pilot is the objective's own, or else descends from ``start`` or the objective's start.
+    """
+    objective, box, weighting, rate = evaluate.objective, prior.support, None, 1.0
+    # The textbook first step ignores the prior.
+    textbook = getattr(objective, "weighting", "") in ("two-step", "iterated")
+    first_box, own = objective.box if textbook else box, objective.pilot()
+    if own is not None:
         theta, covariance = map(np.asarray, own)
-        optimum = Optimum(box.clip(theta), np.inf, covariance_root(covariance), objective.smooth)
-        # A descent on a step function cannot improve on a smoothed estimate.
-        settled = objective.smooth is False and bool(box.contains(theta))
-        independent = isinstance(objective, MomentObjective) and objective.scheme.simple
-        if settled and independent and objective.efficient:  # its own covariance is the one
-            return Pilot(optimum, rate, optimum.basis, np.sqrt(np.diag(covariance)))
+        rough = Optimum(first_box.clip(theta), np.inf, covariance_root(covariance), objective.smooth)
+    else:
+        if start is None:
+            start = default_start(objective, first_box) if textbook else choose_start(evaluate, prior)
+        rough, rate = _search(evaluate, start, first_box)
+    if "moments" in evaluate.offers:
+        evaluate, weighting = settle_weights(evaluate, rough, first_box)
+        rough = weighting.last
+    # A descent on a step function cannot improve on a smoothed estimate.
+    settled = own is not None and objective.smooth is False and bool(box.contains(own[0]))
+    if "linear" in evaluate.offers and evaluate.objective.fixed_root is not None:
+        rough = replace(rough, theta=objective.estimate_with(evaluate.objective.fixed_root))
+        settled = "least squares" in evaluate.offers and bool(box.contains(rough.theta))
+    rough = replace(rough, theta=box.clip(rough.theta))
+    local, rate = _calibrate(evaluate, rough, box, rate, settled)
+    if local.scores is not None and objective.scheme.automatic:
+        evaluate = evaluate.revised(scheme=objective.scheme.with_chosen_lags(local.scores))
+        local, rate = _calibrate(evaluate, local.at, box, rate, True)
 
-    optimum, curvature, rate = _calibrate(evaluate, optimum, box, rate, settled)
     size = np.sqrt(rate * objective.nobs)
-    curvature = curvature.capped(size * conditional_steps(optimum.basis))
-    if objective.kind in ("likelihood", "loss") and optimum.smooth:
-        with evaluate.speculating():
-            check_rises(
-                criterion_function(evaluate, rate), optimum.theta, curvature.root / size, prior
-            )
-    return Pilot(
-        optimum, rate, curvature.root / size, np.sqrt(np.diag(curvature.sandwich(objective.nobs)))
-    )
+    curvature = local.curvature.capped(size * conditional_steps(local.at.basis))
+    degeneracy.check_identified(evaluate, local, curvature.root / size, rate, prior)
+    concentration = None
+    if "profile" in evaluate.offers:
+        stated = ~prior.default | np.isfinite(box.low) | np.isfinite(box.high)
+        concentration = evaluate.objective.concentrate(stated)
+    errors = np.sqrt(np.diag(curvature.sandwich(objective.nobs)))
+    return evaluate, Pilot(local, rate, curvature.root / size, errors, weighting, concentration)
 
 
-def _search(
-    evaluate: Evaluator, prior: JointPrior, rng: np.random.Generator
-) -> tuple[Optimum, float]:
+def _search(evaluate: Evaluator, start: Array, box: Box) -> tuple[Optimum, float]:
     """A rough global minimum, and a first rate that is exact in the units of a loss."""
-    objective, box, rate = evaluate.objective, prior.support, 1.0
-    start = choose_start(evaluate, prior, rng)
-    if isinstance(objective, MomentObjective):
-        return rough_gmm(evaluate, objective, start, box, rng), rate
+    objective, rate = evaluate.objective, 1.0
+    if "moments" in evaluate.offers:
+        return rough_gmm(evaluate, start, box), rate
     check_start(criterion_function(evaluate), start, objective.names)
-    if objective.kind == "loss" and isinstance(objective, LossObjective):
-        rate = 1 / (float(objective.losses(start).std()) or 1.0)
+    if {"arbitrary units", "losses"} <= evaluate.offers:
+        rate = 1 / (float(evaluate("losses", start[None]).std()) or 1.0)
     function = criterion_function(evaluate, rate)
-    found = restart(evaluate, function, start, approach(function, start, box), box, rng)
+    found = restart(evaluate, function, start, approach(function, start, box), box)
+    degeneracy.check_has_minimum(evaluate, function, start, found, box)
+    found = follow_in_logs(evaluate, function, start, found, box)
     return replace(keep_signs(evaluate, function, start, found, box), smooth=objective.smooth), rate
 
 
 def _calibrate(
     evaluate: Evaluator, optimum: Optimum, box: Box, rate: float, settled: bool
-) -> tuple[Optimum, Curvature, float]:
+) -> tuple[Local, float]:
     """Converge and take the curvature; for a loss, repeat until its rate agrees with that."""
-    objective = evaluate.objective
     for _ in range(4):
         optimum = optimum if settled else _settle(evaluate, optimum, box, rate)
-        curvature = curvature_at(evaluate, optimum, box)[0]
-        if objective.kind != "loss":
+        local = local_at(evaluate, optimum, box)
+        if "arbitrary units" not in evaluate.offers:
             break
-        change, rate = curvature.learning_rate / rate, curvature.learning_rate
-        optimum = replace(optimum, basis=curvature.root / np.sqrt(rate * objective.nobs))
+        change, rate = local.curvature.learning_rate / rate, local.curvature.learning_rate
+        basis = local.curvature.root / np.sqrt(rate * evaluate.objective.nobs)
+        scores = local.scores
+        if scores is not None:
+            scores = scores @ np.linalg.solve(optimum.basis, basis)
+        optimum = replace(optimum, basis=basis)
+        local = replace(local, at=optimum, scores=scores)
         if settled or 0.7 < change < 1.4:
             break
-    return optimum, curvature, rate
+    return local, rate
 
 
 def _settle(evaluate: Evaluator, rough: Optimum, box: Box, rate: float) -> Optimum:
-    found, objective = polish(evaluate, rough, box, rate), evaluate.objective
+    found = polish(evaluate, rough, box, rate)
     drift = np.linalg.norm(np.linalg.solve(rough.basis, found.theta - rough.theta))
-    if (
-        isinstance(objective, MomentObjective)
-        and objective.weighting == "cue"
-        and drift > _CUE_DRIFT
-    ):
-        return replace(rough, smooth=found.smooth)
-    return found
+    updated = "least squares" in evaluate.offers and evaluate.objective.fixed_root is None
+    return replace(rough, smooth=found.smooth) if updated and drift > _CUE_DRIFT else found

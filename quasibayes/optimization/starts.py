@@ -1,5 +1,7 @@
 """Where descents begin, and begin again."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from quasibayes.core.box import Box
@@ -7,10 +9,12 @@ from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import Prior
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.protocol.objective import BaseObjective
-from quasibayes.numerics.newton import Optimum, approach
+from quasibayes.numerics.newton import Optimum, approach, conditional_steps, refine
+from quasibayes.optimization.criteria import criterion_function
 from quasibayes.numerics.differences import Function, energy
 from quasibayes.numerics.plateau import exits
 
+_LOG_RANGE = 250.0  # so that squares do not overflow
 _SHELL_RADII = np.array([0.3, 3.0, 30.0])  # of a parameter's size, or of ten standard errors
 _AXIS_MULTIPLES = np.array([-2.0, -1.0, 1.0, 2.0])  # of a parameter's size: to zero, and beyond
 
@@ -28,13 +32,13 @@ def default_start(objective: BaseObjective, box: Box) -> Array:
     return np.where(inside, start, np.where(box.finite, middle, beside))
 
 
-def choose_start(evaluate: Evaluator, prior: JointPrior, rng: np.random.Generator) -> Array:
+def choose_start(evaluate: Evaluator, prior: JointPrior) -> Array:
     """The objective's start if the prior allows it; else the best of a few draws, if it has any."""
     own, start = evaluate.objective.start, default_start(evaluate.objective, prior.support)
     if prior.default.any() or (own is not None and prior.support.contains(own)):
         return start
-    points = np.vstack([start, prior.sample(64, rng)])
-    return points[energy(evaluate("criterion", points)).argmin()]
+    points = np.vstack([start, prior.sample(64, np.random.default_rng(0))])
+    return points[energy(criterion_function(evaluate)(points)).argmin()]
 
 
 def check_start(function: Function, start: Array, names: list[str]) -> None:
@@ -62,16 +66,41 @@ def keep_signs(
     return best
 
 
+def follow_in_logs(
+    evaluate: Evaluator, function: Function, start: Array, best: Optimum, box: Box
+) -> Optimum:
+    """Descend in the logs of parameters with one bound, where ridges are often straight."""
+    side = np.isfinite(box.low) * 1.0 - np.isfinite(box.high)
+    edge = np.where(side > 0, box.low, np.where(side < 0, box.high, 0.0))
+    errors = np.linalg.norm(best.basis, axis=1)
+    if best.converged and (errors < 10 * conditional_steps(best.basis))[side != 0].all():
+        return best
+
+    def from_logs(points: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.where(side != 0, edge + side * np.exp(points), points)
+
+    def in_logs(points: Array) -> Array:
+        return function(from_logs(points))
+
+    reach = Box(np.where(side != 0, -_LOG_RANGE, box.low), np.where(side != 0, _LOG_RANGE, box.high))
+    with evaluate.speculating():
+        for point in (best.theta, start, edge + side) if side.any() else ():
+            logs = np.log(np.abs(point - edge).clip(min=1e-300))
+            logs = reach.clip(np.where(side != 0, logs, best.theta))
+            rival = refine(in_logs, approach(in_logs, logs, reach), reach)
+            if rival.energy < best.energy - 1e-3:
+                theta = from_logs(rival.theta)
+                basis = np.where(side != 0, theta - edge, 1.0)[:, None] * rival.basis
+                best = replace(rival, theta=theta, basis=basis)
+    return best
+
+
 def restart(
-    evaluate: Evaluator,
-    function: Function,
-    start: Array,
-    best: Optimum,
-    box: Box,
-    rng: np.random.Generator,
+    evaluate: Evaluator, function: Function, start: Array, best: Optimum, box: Box
 ) -> Optimum:
     """Descend from far points, and from other exits of a plateau at ``start``, to beat ``best``."""
-    k, centre = len(best.theta), best.theta
+    k, centre, rng = len(best.theta), best.theta, np.random.default_rng(0)
     reach = np.maximum(np.abs(centre), 10 * np.linalg.norm(best.basis, axis=1)) / np.sqrt(k)
     shells = [radius * reach * rng.standard_normal((8 + 4 * k, k)) for radius in _SHELL_RADII]
     # One parameter may be stranded on a plateau while the rest are right.

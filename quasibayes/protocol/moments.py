@@ -43,6 +43,8 @@ class MomentObjective(BaseObjective):
         :meth:`initial_root`.
     shift, padding : ndarray or float
         What the fit adds to g, for the jackknife, and to a singular S before inverting it.
+    constant_weights : bool
+        Whether S does not depend on theta, so that two-step weights need no first step.
     data_moments : ndarray or None
         The data's moments, if g is their difference from a model's.
     """
@@ -55,6 +57,7 @@ class MomentObjective(BaseObjective):
     shift: Any = 0.0
     padding: Any = 0.0
     given_root: Array | None = None
+    constant_weights = False
 
     def __init__(
         self,

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 
 MAX_RHAT = 1.01
 
 
+@stored("diagnostics")
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
     """How well the sampler did.
@@ -24,7 +26,8 @@ class Diagnostics:
     converged : bool
         Whether every ESS reached ``requested_ess`` and every R-hat is below 1.01.
     evaluations : int
-        Parameter values at which the objective was evaluated, in all stages.
+        Parameter values at which the objective was called, in all stages. Those that a checkpoint
+        supplied do not count.
     requested_ess : float
     budget : int
         The most proposals that the fit was allowed.

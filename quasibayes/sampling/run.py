@@ -9,7 +9,7 @@ from quasibayes.core.typing import Array
 from quasibayes.sampling import diagnostics
 from quasibayes.sampling.moves import Chains
 from quasibayes.sampling.target import Target
-from quasibayes.sampling.tempering import Population
+from quasibayes.sampling.tempering import Particles
 from quasibayes.sampling.warmup import Tuning
 
 _ESS_PER_WALKER = 250  # with less, R-hat exceeds 1.01 by chance
@@ -19,7 +19,7 @@ _TAIL_PATIENCE = 8  # times the cost of the requested ESS, spent on the sd of he
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Draws:
     """The kept draws, of shape (walker, step, parameter), with their diagnostics."""
 
     draws: Array
@@ -30,22 +30,22 @@ class Sample:
     converged: bool
 
     @property
-    def population(self) -> Population:
+    def particles(self) -> Particles:
         """All draws, walker by walker."""
-        return Population(self.draws.reshape(-1, self.draws.shape[2]), self.energies.ravel())
+        return Particles(self.draws.reshape(-1, self.draws.shape[2]), self.energies.ravel())
 
 
 def sample(
     target: Target, tuning: Tuning, rng: np.random.Generator, *, ess: float, budget: float
-) -> Sample:
+) -> Draws:
     """Run the chains. A proposal that proves poor is refitted to their draws, which are dropped."""
     refits = 0
     while True:
         chains, thin = _start(target, tuning, rng, ess, budget)
         outcome = _run(target, chains, thin, tuning, ess, budget, refits < _MAX_REFITS)
-        if isinstance(outcome, Sample):
+        if isinstance(outcome, Draws):
             return outcome
-        draws = Population(chains.draws.reshape(-1, chains.draws.shape[2]), chains.energies.ravel())
+        draws = Particles(chains.draws.reshape(-1, chains.draws.shape[2]), chains.energies.ravel())
         archive = np.vstack([tuning.archive, draws.thetas])
         tuning = replace(
             tuning,
@@ -77,7 +77,7 @@ def _run(
     ess: float,
     budget: float,
     may_refit: bool,
-) -> Sample | float:
+) -> Draws | float:
     """Extend the chains until they are done; or return their cost, if a refit should pay."""
     walkers, k = chains.state.coords.shape
     per_step = walkers * thin
@@ -86,7 +86,7 @@ def _run(
     wanted, reached_at = max(ess * tuning.cost / per_step, 50), None
     while True:
         extra = min(max(int(wanted), _MIN_STEPS), most) - steps
-        target.evaluate.progress.stage("Sampling", extra * per_step)
+        target.progress.stage("Sampling", extra * per_step)
         chains.run(extra, thin)
         steps += extra
 
@@ -108,7 +108,7 @@ def _run(
             if converged or steps >= most:
                 draws = np.ascontiguousarray(chains.draws)
                 mcse = draws.std(axis=(0, 1), ddof=1) / np.sqrt(sizes.clip(min=1))
-                return Sample(draws, chains.energies, bulk, rhat, mcse, converged)
+                return Draws(draws, chains.energies, bulk, rhat, mcse, converged)
             shortfall = max(
                 ess / max(bulk.min(), 1), 1.2 * (rhat.max() - 1) / (diagnostics.MAX_RHAT - 1)
             )

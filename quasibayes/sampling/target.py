@@ -4,7 +4,7 @@ import numpy as np
 
 from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import Prior
-from quasibayes.execution.evaluator import Evaluator
+from quasibayes.optimization.default_prior import Sampled
 
 
 class Target:
@@ -24,20 +24,19 @@ class Target:
         The point with the lowest criterion.
     """
 
-    def __init__(
-        self, evaluate: Evaluator, prior: JointPrior, factor: float, ess: float = 4000
-    ) -> None:
-        self.evaluate, self.prior = evaluate, prior
-        self._multiple = factor * evaluate.objective.nobs
-        k, affordable = len(prior.names), min(4096 / evaluate.objective.cost, 2048)
+    def __init__(self, sampled: Sampled, factor: float, ess: float = 4000) -> None:
+        self.prior, self._terms, self._factor = sampled.prior, sampled.terms, factor
+        self.cost, self.progress = sampled.evaluate.objective.cost, sampled.evaluate.run.progress
+        self._seen: list[Array] = []
+        k, affordable = len(self.prior.names), min(4096 / self.cost, 2048)
         self.population = int(max(affordable, min(min(ess, 4000) / (4 * k), 512), 96, 6 * k))
         self.proposals = self.rejected = 0
         self.rejected_theta: Array | None = None
         self.best_theta: Array | None = None
-        self._best_energy = np.inf
+        self._lowest = np.inf
 
     def __call__(self, thetas: Array) -> tuple[Array, Array]:
-        """The log prior and the energy, factor N Q_N, of each row; a rejected row has inf."""
+        """Each row's log prior, and its energy: factor N Q_N less the log of Jeffreys's prior."""
         self.proposals += len(thetas)
         log_prior = self.prior.logpdf(thetas)
         inside = log_prior > -np.inf
@@ -45,14 +44,22 @@ class Target:
         if not inside.any():
             return log_prior, energies
         with np.errstate(over="ignore"):
-            energies[inside] = self._multiple * self.evaluate("criterion", thetas[inside])
+            criteria, volumes = self._terms(thetas[inside])
+            energies[inside] = self._factor * criteria - volumes
+        self._seen.append(np.array([energies[inside], criteria]))
         failed = inside & ~np.isfinite(energies)
         if failed.any():
             energies[failed] = np.inf
             self.rejected += int(failed.sum())
             if self.rejected_theta is None:
                 self.rejected_theta = thetas[failed.argmax()].copy()
-        lowest = energies.argmin()
-        if energies[lowest] < self._best_energy:
-            self.best_theta, self._best_energy = thetas[lowest].copy(), energies[lowest]
+        lowest = criteria.argmin()
+        if criteria[lowest] < self._lowest:
+            self.best_theta, self._lowest = thetas[inside][lowest], criteria[lowest]
         return log_prior, energies
+
+    def criteria(self, energies: Array) -> Array:
+        """N Q_N at the points that had these energies."""
+        seen = np.hstack(self._seen)
+        order = seen[0].argsort()
+        return seen[1, order[np.searchsorted(seen[0], energies, sorter=order)]]

@@ -22,7 +22,7 @@ _MAX_STAGES = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class Particles:
     """Parameter values with their energies."""
 
     thetas: Array
@@ -31,11 +31,11 @@ class Population:
     def __len__(self) -> int:
         return len(self.thetas)
 
-    def __getitem__(self, rows: Array | slice) -> "Population":
-        return Population(self.thetas[rows], self.energies[rows])
+    def __getitem__(self, rows: Array | slice) -> "Particles":
+        return Particles(self.thetas[rows], self.energies[rows])
 
-    def __add__(self, other: "Population") -> "Population":
-        return Population(
+    def __add__(self, other: "Particles") -> "Particles":
+        return Particles(
             np.vstack([self.thetas, other.thetas]), np.append(self.energies, other.energies)
         )
 
@@ -53,8 +53,8 @@ class Population:
 class Exploration:
     """Particles from the quasi-posterior, and from a flatter density that covers its tails."""
 
-    cold: Population
-    warm: Population
+    cold: Particles
+    warm: Particles
 
     @property
     def kurtosis(self) -> float:
@@ -98,8 +98,8 @@ def explore(
 
 
 def _mutate(
-    particles: Population, kernel: Kernel, step: float, sweeps: int
-) -> tuple[Population, float]:
+    particles: Particles, kernel: Kernel, step: float, sweeps: int
+) -> tuple[Particles, float]:
     """Move the particles until they forget where they were; also tune the local step."""
     state = kernel.state(particles.thetas.copy(), particles.known(kernel.target))
     independent, forgotten = IndependenceMove(kernel), 0.0
@@ -116,16 +116,16 @@ def _mutate(
         step = local.tuned_step()
         if forgotten > 1:
             break
-    return Population(state.coords, state.blobs[:, ENERGY]), step
+    return Particles(state.coords, state.blobs[:, ENERGY]), step
 
 
 def _finite_prior_draws(
     target: Target, size: int, rng: np.random.Generator, strict: bool
-) -> Population:
-    found = Population(np.empty((0, len(target.prior.names))), np.empty(0))
+) -> Particles:
+    found = Particles(np.empty((0, len(target.prior.names))), np.empty(0))
     for _ in range(50 if strict else 4):
         thetas = target.prior.sample(size, rng)
-        drawn = Population(thetas, target(thetas)[1])
+        drawn = Particles(thetas, target(thetas)[1])
         found += drawn[np.isfinite(drawn.energies)]
         if len(found) >= size / 2:
             break

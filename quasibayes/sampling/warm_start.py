@@ -1,4 +1,4 @@
-"""A short cut to the draws, for a quasi-posterior whose neighbour proved to be one round hill."""
+"""A short cut to the draws, for a quasi-posterior whose neighbour proved to be near normal."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +12,12 @@ from quasibayes.core.typing import Array
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.moves import LOG_PROPOSAL, Kernel, MetropolisMove
 from quasibayes.sampling.proposal import Proposal
-from quasibayes.sampling.run import Sample, sample
+from quasibayes.sampling.run import Draws, sample
 from quasibayes.sampling.target import Target
-from quasibayes.sampling.tempering import Population
+from quasibayes.sampling.tempering import Particles
 from quasibayes.sampling.warmup import Tuning
 
-_MAX_SCORE = 4.5  # standard deviations that hold 99.9% of a round hill; a normal needs 3.3
+_MAX_SCORE = 4.5  # standard deviations that hold 99.9% of a near-normal posterior; a normal needs 3.3
 _EDGE = 0.05  # share of the prior's width, at each end, that must hold no draw
 _PROBES = np.array([-9.0, -6.0, 6.0, 9.0])  # standard deviations
 _MAX_LOG_VARIANCE = 1.0  # of importance weights, from roughness or from a misplaced proposal
@@ -33,11 +33,11 @@ def sample_warm(
     *,
     ess: float,
     budget: float,
-) -> Sample | None:
+) -> Draws | None:
     """Sample without tempering, or return None at any sign that the prior needs exploring.
 
-    ``guess`` is the Laplace approximation at the pilot. A neighbouring fit vouches for no more
-    than the pilot's surroundings, ``near``, so a wider prior is always explored.
+    ``guess`` is the Laplace approximation at the pilot. A neighbouring fit says nothing beyond
+    the pilot's surroundings, ``near``, so a wider prior is always explored.
     """
     box = target.prior.support
     if len(box.low) > _MAX_PARAMETERS or not near.contains(np.array([box.low, box.high])).all():
@@ -46,10 +46,10 @@ def sample_warm(
     if tuning is None or not _falls_away(target, tuning.fitted):
         return None
     drawn = sample(target, tuning, rng, ess=ess, budget=min(budget, 10 * max(ess, 1000)))
-    return drawn if drawn.converged and is_round(drawn.population.thetas, box) else None
+    return drawn if drawn.converged and is_near_normal(drawn.particles.thetas, box) else None
 
 
-def is_round(draws: Array, box: Box) -> bool:
+def is_near_normal(draws: Array, box: Box) -> bool:
     """Whether draws have light tails and keep clear of the prior's edges."""
     margin = _EDGE * np.where(box.finite, box.high - box.low, 0)
     clear = Box(box.low + margin, box.high - margin).contains(draws).all()
@@ -146,7 +146,7 @@ def _adapt(
         roughness = float(np.var(depths - features @ slopes))
         if round_ and max(roughness, log_weights.var() - roughness) < _MAX_LOG_VARIANCE:
             shares = softmax(log_weights)
-            walkers = Population(thetas, energies)[rng.choice(len(thetas), len(thetas), p=shares)]
+            walkers = Particles(thetas, energies)[rng.choice(len(thetas), len(thetas), p=shares)]
             fitted = Mixture.single(mean, root, 30.0)
             stride = float(np.exp(roughness))  # draws for one effective draw
             return _WarmTuning(walkers, thetas, thetas, cost=1.45, fitted=fitted, stride=stride)

@@ -18,7 +18,7 @@ from quasibayes.sampling.moves import (
 )
 from quasibayes.sampling.proposal import Proposal, fit_proposal, transform
 from quasibayes.sampling.target import Target
-from quasibayes.sampling.tempering import Exploration, Population
+from quasibayes.sampling.tempering import Exploration, Particles
 
 _WARMUP_SHARE = 0.15  # of the predicted cost of sampling
 _MAX_ARCHIVE = 40_000
@@ -30,7 +30,7 @@ class Tuning:
 
     Attributes
     ----------
-    walkers : Population
+    walkers : Particles
     archive : ndarray
         Recent draws, to which the proposal is fitted.
     warm : ndarray
@@ -45,7 +45,7 @@ class Tuning:
         The largest that exploration found.
     """
 
-    walkers: Population
+    walkers: Particles
     archive: Array
     warm: Array
     acceptance: float = 0.5
@@ -103,7 +103,7 @@ def warm_up(
         tuning = replace(tuning, archive=np.vstack([exploration.cold.thetas, walkers.thetas]))
     started, steps = target.proposals, 4
     # Effective draws to learn from: a share of the run's, or more where they come cheap.
-    wanted = max(_WARMUP_SHARE * max(ess, 1000), 8 * k * k / target.evaluate.objective.cost)
+    wanted = max(_WARMUP_SHARE * max(ess, 1000), 8 * k * k / target.cost)
     while True:
         tuning = _round(target, tuning, steps, rng, guess if steps == 4 else None)
         spent = target.proposals - started
@@ -115,8 +115,8 @@ def warm_up(
 
 
 def _merge(
-    target: Target, cold: Population, guess: Mixture | None, count: int, rng: np.random.Generator
-) -> Population:
+    target: Target, cold: Particles, guess: Mixture | None, count: int, rng: np.random.Generator
+) -> Particles:
     """Half the walkers from each source, after steps that let either half give way to the other."""
     parts, walkers = [], cold
     if len(cold):
@@ -125,7 +125,7 @@ def _merge(
     if guess is None:
         return walkers
     thetas = np.vstack([guess.means, guess.sample(count // 2, rng)])
-    local = Population(thetas, target(thetas)[1])
+    local = Particles(thetas, target(thetas)[1])
     walkers = local[np.isfinite(local.energies)] + walkers
     if not len(walkers):
         raise ValueError(
@@ -137,7 +137,7 @@ def _merge(
     state = kernel.state(walkers.thetas, walkers.known(target))
     for _ in range(3):
         IndependenceMove(kernel).propose(None, state)
-    return Population(state.coords, state.blobs[:, ENERGY])[rng.permutation(count)]
+    return Particles(state.coords, state.blobs[:, ENERGY])[rng.permutation(count)]
 
 
 def _round(
@@ -155,7 +155,7 @@ def _round(
     draws = chains.draws
     return replace(
         tuning,
-        walkers=Population(draws[:, -1].copy(), chains.energies[:, -1].copy()),
+        walkers=Particles(draws[:, -1].copy(), chains.energies[:, -1].copy()),
         archive=draws.reshape(-1, draws.shape[2]),
         acceptance=independent.acceptance if independent.proposed else tuning.acceptance,
         step=local.tuned_step(),

@@ -1,0 +1,165 @@
+"""The corrected covariance of an extremum estimate, with its degrees of freedom."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluator import Evaluator
+from quasibayes.inference import corrections
+from quasibayes.inference.curvature import Curvature
+from quasibayes.inference.sampling_scheme import SamplingScheme
+from quasibayes.numerics import differences
+from quasibayes.optimization.curvature import Local, LocalMoments
+from quasibayes.optimization.minimum import Minimum
+from quasibayes.intervals.rows import DenseRows, FactoredRows, Rows
+
+_SELF_WEIGHTED = ("cue", "iterated", "jackknife")
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    """A covariance for finite samples.
+
+    Attributes
+    ----------
+    covariance : ndarray
+    df : ndarray
+        Each parameter's degrees of freedom for Student's t.
+    method : str
+        The correction in words; empty if the objective offers nothing to correct with.
+    strength : dict of int to float
+        The effective F of each parameter that rests on instruments.
+    """
+
+    covariance: Array
+    df: Array
+    method: str = ""
+    strength: dict[int, float] = field(default_factory=dict)
+
+
+def corrected_covariance(evaluate: Evaluator, minimum: Minimum) -> Corrected:
+    """The jackknife of the linearised estimator or, under two-step weights, Windmeijer's."""
+    local, objective = minimum.anchor, evaluate.objective
+    k, nobs = len(objective.names), objective.nobs
+    if local.moments is not None and "contributions" in evaluate.offers:
+        return _of_moments(evaluate, minimum, local, local.moments)
+    if local.scores is not None:
+        return _of_losses(evaluate, local, local.scores, minimum.box)
+    if local.curvature.meat is None:
+        return Corrected(local.curvature.rescaled(minimum.rate).laplace(nobs), np.full(k, np.inf))
+    return Corrected(local.curvature.sandwich(nobs), np.full(k, np.inf))
+
+
+def _of_moments(
+    evaluate: Evaluator, minimum: Minimum, local: Local, moments: LocalMoments
+) -> Corrected:
+    objective, scheme = evaluate.objective, evaluate.objective.scheme
+    (m, k), nobs = moments.jacobian.shape, objective.nobs
+    rows: Rows
+    if "slopes" in evaluate.offers:
+        rows = FactoredRows(objective.slopes(local.at.theta), scheme, objective.weighting)
+    else:
+        rows = DenseRows(evaluate, local.at, moments, minimum.box)
+    basis, jacobian = local.at.basis, rows.jacobian
+    curvature = Curvature.from_moments(basis, jacobian @ basis, moments.root, moments.covariance)
+    root, slopes = curvature.root, moments.root.T @ jacobian
+    combinations = moments.root @ slopes @ root  # W G R: the scores are g times this
+    strength = {
+        j: corrections.effective_f(slopes, noise @ moments.root, scheme, j)
+        for j in rows.instrumented
+        for noise in [rows.noise(corrections.ridge(slopes, j))]
+    }
+    estimated = objective.weighting in (*_SELF_WEIGHTED, "two-step")
+    lost = k if scheme.pooling is None else 1 + estimated * (m - k)
+    df = np.full(k, max(scheme.independent_units - lost, 1.0))
+
+    weighting = minimum.pilot and minimum.pilot.weighting
+    if rows.contributions is None:
+        return Corrected(curvature.sandwich(nobs), df, "the classical variance", strength)
+    if weighting and weighting.first_step is not None and local.at.smooth:
+        first = weighting.first_step
+        variance = _windmeijer(evaluate, first.theta, first.basis, moments, curvature, minimum.box)
+        return Corrected(variance, df, "Windmeijer's correction for two-step weights", strength)
+
+    scores = rows.contributions @ combinations
+    shares, pull = scheme.pool(scores), moments.root @ (moments.mean @ moments.root)
+    if local.at.smooth:
+        shares = scheme.deviations(shares, scheme.mean(scores))
+    if m > k and objective.weighting in _SELF_WEIGHTED and scheme.lags is None and rows.exact:
+        blocks = scheme.deviations(scheme.pool(rows.contributions), moments.mean)
+        shares = shares * (1 - blocks @ pull)[:, None]  # each block's part in the weights
+        if objective.weighting == "jackknife":
+            leverages = corrections.overidentifying_leverages(blocks @ moments.root, slopes @ root)
+            shares = corrections.leave_out(shares, leverages)
+    if m > k and local.at.smooth:  # moments that do not all hold let the Jacobian's noise in
+        pulls = rows.transposed(pull) @ root
+        shares = shares + scheme.pool(pulls - scheme.mean(pulls))
+    variance = corrections.jackknife_variance(shares / nobs, rows.leverages(combinations, root), scheme)
+    variance += combinations.T @ rows.further_covariance @ combinations / nobs
+    variance = root @ variance @ root.T
+    df = 1 / (1 / df + 1 / rows.kernel_df(combinations @ root.T, variance))
+    method = _method(scheme) + (" with induced smoothing" * (not rows.exact))
+    return Corrected(variance, df.clip(min=1), method, strength)
+
+
+def _windmeijer(
+    evaluate: Evaluator,
+    first: Array,
+    basis: Array,
+    moments: LocalMoments,
+    curvature: Curvature,
+    box: Box,
+) -> Array:
+    objective, nobs = evaluate.objective, evaluate.objective.nobs
+    pull, m = moments.root @ (moments.mean @ moments.root), len(moments.mean)
+
+    def values(thetas: Array) -> Array:
+        return np.array([np.append(g, s @ pull) for g, s in map(evaluate.moments_at, thetas)])
+
+    slopes = differences.jacobian(values, first, basis, differences.FINE, box)
+    covariance = evaluate.moments_at(first)[1]
+    one_step = Curvature.from_moments(basis, slopes[:m], objective.initial_root(), covariance)
+    two_step = Curvature.from_moments(basis, moments.jacobian @ basis, moments.root, covariance)
+    derivative = moments.influence(curvature) @ slopes[m:] @ np.linalg.inv(basis)
+    return corrections.windmeijer(two_step.sandwich(nobs), one_step.sandwich(nobs), derivative)
+
+
+def _of_losses(evaluate: Evaluator, local: Local, scores: Array, box: Box) -> Corrected:
+    scheme, root, leverages = evaluate.objective.scheme, local.curvature.root, None
+    nobs, k, theta = scheme.nobs, len(root), local.at.theta
+    scores = scores @ np.linalg.solve(local.at.basis, root)
+    if local.at.smooth and scheme.lags is None:
+        with evaluate.speculating():
+            leverages = _loss_leverages(evaluate, theta, root, local.at.basis, box)
+    shares = scheme.deviations(scheme.pool(scores), scheme.mean(scores)) / nobs
+    variance = root @ corrections.jackknife_variance(shares, leverages, scheme) @ root.T
+    df = max(scheme.independent_units - (k if scheme.pooling is None else 1), 1.0)
+    return Corrected(variance, np.full(k, df), _method(scheme))
+
+
+def _loss_leverages(
+    evaluate: Evaluator, theta: Array, root: Array, basis: Array, box: Box
+) -> Array | None:
+    """Each row's share in the trace of the Hessian, or each cluster's share of the matrix."""
+    scheme, losses = evaluate.objective.scheme, partial(evaluate, "losses")
+    if scheme.pooling is None:
+        lengths = np.linalg.norm(np.linalg.solve(basis, root), axis=0)
+        bends = differences.slopes_and_bends(losses, theta, root / lengths, 0.05, box)[1]
+        leverages = scheme.weights * (bends @ lengths**2) / scheme.nobs
+    else:
+        bends = differences.gradient_and_hessian(
+            lambda thetas: np.array([scheme.pool(losses(t[None]).T)[:, 0] for t in thetas]),
+            *(theta, basis, 0.05, box),
+        )[1]
+        change = np.linalg.solve(basis, root)
+        leverages = change.T @ np.moveaxis(bends, 2, 0) @ change / scheme.nobs
+    return leverages if np.isfinite(leverages).all() else None
+
+
+def _method(scheme: SamplingScheme) -> str:
+    if scheme.lags is not None:
+        return "the Newey-West sandwich, with its fixed-bandwidth correction"
+    return "the cluster jackknife (CV3)" if scheme.cluster_counts else "the jackknife (HC3)"

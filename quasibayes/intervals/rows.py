@@ -1,0 +1,149 @@
+"""Each row's moments and Jacobian, in the few forms that the corrections ask for."""
+
+from typing import Protocol
+
+import numpy as np
+
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.execution.evaluator import Evaluator
+from quasibayes.inference.sampling_scheme import SamplingScheme
+from quasibayes.numerics import differences
+from quasibayes.numerics.newton import Optimum
+from quasibayes.optimization.curvature import LocalMoments
+from quasibayes.protocol.moments import STEPWISE
+from quasibayes.protocol.records import Slopes
+
+
+class Rows(Protocol):
+    """The rows' moments g_i and Jacobians J_i.
+
+    Attributes
+    ----------
+    contributions : ndarray or None
+    jacobian : ndarray
+        The mean of J_i.
+    exact : bool
+        False if J_i is a kernel estimate.
+    instrumented : list of int
+        The parameters whose identification rests on a noisy Jacobian.
+    further_covariance : ndarray
+        The part of S that the rows do not show, such as simulation noise.
+    """
+
+    contributions: Array | None
+    jacobian: Array
+    exact: bool
+    instrumented: list[int]
+    further_covariance: Array
+
+    def noise(self, direction: Array) -> Array:
+        """Each row's first-stage error in J_i times ``direction``, of shape (N, m)."""
+
+    def transposed(self, vector: Array) -> Array:
+        """Each J_i' times ``vector``, of shape (N, k)."""
+
+    def leverages(self, combinations: Array, root: Array) -> Array | None:
+        """Each cluster's share of ``combinations' G root``, or each row's share of its trace."""
+
+    def kernel_df(self, influence: Array, covariance: Array) -> Array | float:
+        """Satterthwaite's degrees of freedom for the noise that a kernel adds to each variance."""
+
+
+class FactoredRows(Rows):
+    """Rows whose Jacobians are instruments times regressors."""
+
+    def __init__(self, slopes: Slopes, scheme: SamplingScheme, weighting: str) -> None:
+        self._z, self._x, self._scheme = slopes.instruments, slopes.regressors, scheme
+        self._slopes = -(np.ones(scheme.nobs) if slopes.densities is None else slopes.densities)
+        self._endogenous, self.exact = slopes.endogenous, slopes.densities is None
+        self._from_instruments = weighting not in (*STEPWISE, "cue", "identity", "matrix")
+        weighted = self._z * (scheme.weights * self._slopes / scheme.nobs)[:, None]
+        self.jacobian, m = weighted.T @ self._x, self._z.shape[1]
+        self.further_covariance = np.zeros((m, m))
+        self.instrumented = np.flatnonzero(slopes.endogenous).tolist()
+        self._errors = self._x[:, slopes.endogenous]
+        if self.instrumented:
+            gram = weighted.T @ self._z
+            sizes = np.sqrt(-np.diag(gram))[:, None]
+            effects = np.linalg.lstsq(gram / sizes / sizes.T, self.jacobian[:, self._endogenous] / sizes)
+            self._errors = self._errors - self._z @ (effects[0] / sizes)
+        known = slopes.residuals is not None
+        self.contributions = self._z * np.asarray(slopes.residuals)[:, None] if known else None
+
+    def noise(self, direction: Array) -> Array:
+        """The instruments times the first stage's errors."""
+        return self._z * (self._slopes * (self._errors @ direction[self._endogenous]))[:, None]
+
+    def transposed(self, vector: Array) -> Array:
+        """Weights from the instruments' own products, as in 2SLS, cancel the regressors' fits."""
+        x = self._x
+        if self._from_instruments:
+            x = np.zeros_like(x)
+            x[:, self._endogenous] = self._errors
+        return x * (self._slopes * (self._z @ vector))[:, None]
+
+    def leverages(self, combinations: Array, root: Array) -> Array | None:
+        """The diagonal of the hat matrix, or its block for each cluster."""
+        scheme = self._scheme
+        if scheme.lags is not None:
+            return None
+        left, right = self._z @ combinations * (self._slopes / scheme.nobs)[:, None], self._x @ root
+        if scheme.pooling is None:
+            return scheme.weights * np.einsum("ij,ij->i", left, right)
+        return np.stack([scheme.pool(right * column[:, None]) for column in left.T], axis=1)
+
+    def kernel_df(self, influence: Array, covariance: Array) -> Array | float:
+        """Half the effective number of rows on which each standard error rests."""
+        if self.exact:
+            return np.inf
+        terms = (self._z @ influence) * (self._x @ (covariance / np.diag(covariance)))
+        squares = np.square(self._scheme.weights * self._slopes / self._scheme.nobs)
+        return 1 / (2 * squares @ np.square(terms))
+
+
+class DenseRows(Rows):
+    """Rows of any moments, with Jacobians by differences where those are derivatives."""
+
+    exact = True
+
+    def __init__(self, evaluate: Evaluator, at: Optimum, moments: LocalMoments, box: Box) -> None:
+        self._scheme, self.jacobian = evaluate.objective.scheme, moments.jacobian
+        self.contributions = rows = evaluate("contributions", at.theta[None])[0]
+        self.further_covariance = moments.covariance - self._scheme.covariance(rows)
+        (m, k), self._jacobians, self.instrumented = self.jacobian.shape, None, []
+        if not at.smooth:
+            return
+        slopes = differences.jacobian(
+            lambda thetas: evaluate("contributions", thetas).reshape(len(thetas), -1),
+            *(at.theta, at.basis, differences.FINE, box),
+        )
+        self._jacobians = jacobians = (slopes @ np.linalg.inv(at.basis)).reshape(-1, m, k)
+        # Symmetric Jacobians are the Hessians of a loss, such as OLS's, which has no instruments.
+        sizes = np.sqrt(np.square(jacobians).mean(axis=0))
+        sizes = np.sqrt(np.outer(np.diag(sizes), np.diag(sizes)))
+        if m > k or (np.abs(jacobians - jacobians.mT) > 1e-3 * sizes + 1e-3 * np.abs(jacobians)).any():
+            self.instrumented = list(range(k))
+
+    def noise(self, direction: Array) -> Array:
+        """The Jacobians' departures from their mean."""
+        slopes = np.asarray(self._jacobians) @ direction
+        return slopes - self._scheme.mean(slopes)
+
+    def transposed(self, vector: Array) -> Array:
+        """Each J_i' times ``vector``."""
+        return vector @ np.asarray(self._jacobians)
+
+    def leverages(self, combinations: Array, root: Array) -> Array | None:
+        """None, for equal leverages, if the rows have no derivatives."""
+        scheme, k = self._scheme, len(root)
+        if self._jacobians is None or scheme.lags is not None:
+            return None
+        flat = self._jacobians.reshape(scheme.nobs, -1) / scheme.nobs
+        if scheme.pooling is None:
+            return scheme.weights * (flat @ (combinations @ root.T).ravel())
+        return combinations.T @ scheme.pool(flat).reshape(-1, len(combinations), k) @ root
+
+    def kernel_df(self, influence: Array, covariance: Array) -> Array | float:
+        """No kernel is used."""
+        return np.inf

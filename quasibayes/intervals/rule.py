@@ -1,0 +1,180 @@
+"""The default rule for standard errors, intervals and tests, as a record that needs no objective."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from quasibayes.core.box import Box, listed
+from quasibayes.core.records import stored
+from quasibayes.core.typing import Array
+from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.inference.hypotheses import critical_value, two_sided_pvalue
+from quasibayes.intervals.profiles import Landscape
+from quasibayes.intervals.region import RobustRegion
+from quasibayes.intervals.weak import DISTORTION, LEVEL, REASONS, weak_parameters
+from quasibayes.optimization.minimum import Minimum
+from quasibayes.protocol.capabilities import Offers
+
+
+@stored("rule")
+@dataclass(frozen=True, eq=False)
+class IntervalRule:
+    """What an estimate's default inference rests on.
+
+    Attributes
+    ----------
+    source : str
+        The standard error's name.
+    covariance : ndarray
+    df : ndarray
+        Each parameter's degrees of freedom.
+    box : Box
+        No interval leaves it.
+    from_draws : ndarray of bool
+        Which intervals are posterior quantiles, stretched to the standard error.
+    flags : dict of str to str
+        The parameters that get the robust interval, each with its reason.
+    region : RobustRegion or None
+    notes : list of str
+    """
+
+    source: str
+    covariance: Array
+    df: Array
+    box: Box
+    from_draws: Array
+    flags: dict[str, str] = field(default_factory=dict)
+    region: Any = None
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def normal(cls, source: str, covariance: Array) -> "IntervalRule":
+        """Normal intervals from ``covariance``."""
+        endless = np.full(len(covariance), np.inf)
+        return cls(source, covariance, endless, Box(-endless, endless), np.isnan(endless))
+
+
+def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
+    """Corrected t intervals, and robust ones for weakly identified parameters among ``checked``."""
+    minimum, corrected, names = landscape.minimum, landscape.corrected, landscape.evaluate.objective.names
+    source, note = "corrected", f"Standard errors are {corrected.method}, with t critical values."
+    if not corrected.method:
+        source, note = "sandwich", "Standard errors are the sandwich inv(H) Omega inv(H)/N."
+    if minimum.anchor.curvature.meat is None:
+        source = "laplace"
+        note = "Standard errors come from inv(H)/N, which assumes the information equality."
+    covariance, k = _within(corrected.covariance, minimum.box), len(names)
+    rule = IntervalRule(source, covariance, corrected.df, minimum.box, np.zeros(k, dtype=bool))
+    flags = weak_parameters(landscape.evaluate, minimum, corrected, checked)
+    if not flags:
+        return replace(rule, notes=[note])
+
+    landscape.evaluate.run.progress.stage("Inverting tests")
+    region = RobustRegion([landscape.ratio(j, LEVEL)[1] for j in flags], covariance)
+    theta = minimum.anchor.at.theta
+    reach = critical_value(LEVEL, corrected.df) * np.sqrt(np.diag(covariance))
+    for j in np.flatnonzero(checked).tolist():
+        ends = region.interval(lambda t, j=j: t[:, [j]], np.eye(k)[j], LEVEL + DISTORTION)  # type: ignore[misc]
+        if np.abs(np.clip(ends, rule.box.low[j], rule.box.high[j]) - theta[j]).max() > reach[j]:
+            flags.setdefault(j, "tied")
+    sentences = [
+        f"For {listed(found)}, {words}."
+        for reason, words in REASONS.items()
+        if (found := [names[j] for j in flags if flags[j] == reason])
+    ]
+    test = "conditional quasi-" if minimum.anchor.moments is not None else "profile "
+    warning = (
+        f"! {' '.join(sentences)} The intervals and p-values marked ! therefore invert the "
+        f"{test}likelihood-ratio test, and an infinite end means that the data set no limit there. "
+        "Do not build an interval from their standard errors."
+    )
+    flagged = {names[j]: flags[j] for j in sorted(flags)}
+    return replace(rule, flags=flagged, region=region, notes=[note, warning])
+
+
+def posterior_rule(
+    rule: IntervalRule,
+    minimum: Minimum,
+    offers: Offers,
+    prior: JointPrior,
+    draws: Array,
+    scale: float,
+    nobs: int,
+    updated: bool,
+) -> IntervalRule:
+    """The extremum estimate's ``rule``, carried over to the posterior mean.
+
+    Under a stated prior, or with no sandwich to trust, the draws give the interval its shape.
+    ``updated`` says whether the criterion is continuously updated.
+    """
+    local, mean, stated = minimum.anchor, draws.mean(axis=0), not prior.default.all()
+    posterior, others = np.atleast_2d(np.cov(draws, rowvar=False)), rule.notes[1:]
+    arbitrary = "moments" in offers and "efficient" not in offers  # the posterior's scale
+    irregular = "log density" in offers and not local.at.smooth
+    shaped = np.ones(len(mean), dtype=bool)
+    if local.curvature.meat is None or (stated and updated and scale == 1):
+        note = "bse is the posterior standard deviation"
+        if scale != 1:
+            note += " times sqrt(scale)"
+        note += (
+            ". That assumes the information equality, as the objective offers no score variance."
+            if local.curvature.meat is None
+            else ", and the intervals are posterior quantiles."
+        )
+        source, df = "posterior" if scale == 1 else "corrected", np.full(len(mean), np.inf)
+        return replace(
+            rule, source=source, covariance=scale * posterior, df=df, from_draws=shaped, notes=[note, *others]
+        )
+    if not irregular and (not stated or (arbitrary and prior.uniform.all())):
+        gap = (mean - minimum.local.at.theta) * arbitrary
+        return replace(rule, source="corrected", covariance=_within(rule.covariance + np.outer(gap, gap), rule.box))
+
+    # The ratio that a normal posterior would need, in units that make the criterion's Hessian I.
+    root = local.curvature.root / np.sqrt(minimum.rate * nobs)
+    precision = root.T @ prior.precision(mean, posterior) @ root
+    values, vectors = np.linalg.eigh(precision)
+    half = root @ vectors / (scale + values.clip(min=0))
+    sampling = vectors.T @ np.linalg.solve(root, np.linalg.solve(root, rule.covariance).T) @ vectors
+    meat = scale**2 * sampling + np.diag(values.clip(min=0))
+    ratios = ((half @ meat) * half).sum(axis=1) / (half * (root @ vectors)).sum(axis=1)
+    if not arbitrary:
+        doubtful = np.isin(prior.names, list(rule.flags))
+        ratios = np.where(doubtful, scale, np.fmax(ratios, scale * irregular))
+    covariance = _within(posterior * np.sqrt(np.outer(ratios, ratios).clip(min=0)), rule.box)
+    note = (
+        "bse and the intervals are the posterior's, stretched where the corrected variance of the "
+        "estimate differs from the one that the criterion's curvature implies."
+    )
+    return replace(rule, source="corrected", covariance=covariance, from_draws=shaped, notes=[note, *others])
+
+
+def stretched_quantiles(draws: Array, error: float, score: float) -> Array:
+    """The draws' quantiles at the normal scores -``score`` and ``score``, stretched to ``error``."""
+    last, values = _stretched(draws, error)
+    inside = min(score, last)
+    ends = np.quantile(values, ndtr([-inside, inside]))
+    return ends + np.array([-1, 1]) * (score - inside) * error
+
+
+def stretched_pvalue(draws: Array, error: float, df: float) -> float:
+    """The level at which the interval from :func:`stretched_quantiles` reaches zero."""
+    last, values = _stretched(draws, error)
+    share = np.interp(0.0, values, np.linspace(0, 1, len(values)))
+    inside = np.clip(ndtri(share), -last, last)
+    end = np.quantile(values, ndtr(inside))
+    return float(two_sided_pvalue(inside - end / error * (abs(inside) == last), df))
+
+
+def _stretched(draws: Array, error: float) -> tuple[float, Array]:
+    """The last normal score that the draws resolve, and the draws stretched and sorted."""
+    mean, spread = draws.mean(), max(draws.std(ddof=1), 1e-300)
+    return -ndtri(1 / len(draws)), mean + (np.sort(draws) - mean) * (error / spread)
+
+
+def _within(covariance: Array, box: Box) -> Array:
+    """Cut each standard error to half the parameter's range, which no spread can exceed."""
+    errors = np.sqrt(np.diag(covariance)).clip(min=1e-300)
+    shares = np.minimum((box.high - box.low) / 2 / errors, 1.0)
+    return covariance * np.outer(shares, shares)

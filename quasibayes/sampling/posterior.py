@@ -1,0 +1,158 @@
+"""From a pilot and a prior to draws of all the parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from quasibayes.core.typing import Array
+from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.execution.evaluator import Evaluator
+from quasibayes.inference.weighting import covariance_root
+from quasibayes.numerics.differences import energy
+from quasibayes.optimization.criteria import criterion_function
+from quasibayes.optimization.default_prior import default_box, posterior_guess, sampled_part
+from quasibayes.optimization.pilot import Pilot
+from quasibayes.sampling import diagnostics
+from quasibayes.sampling.mixture import Mixture, whiten
+from quasibayes.sampling.run import Draws, sample
+from quasibayes.sampling.search import is_quadratic
+from quasibayes.sampling.target import Target
+from quasibayes.sampling.tempering import explore
+from quasibayes.sampling.warm_start import sample_warm
+from quasibayes.sampling.warmup import warm_up
+
+_INDEPENDENT_CHAINS = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of :func:`quasibayes.fit` that steer the sampler."""
+
+    ess: float
+    scale: float
+    budget: int
+    warm: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class QuasiPosterior:
+    """Draws of shape (walker, step, parameter), Q_N at each, and starts for the minimiser."""
+
+    chains: Array
+    criteria: Array
+    candidates: Array
+    diagnostics: diagnostics.Diagnostics
+
+
+def draw_posterior(
+    evaluate: Evaluator,
+    pilot: Pilot | None,
+    prior: JointPrior,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> QuasiPosterior:
+    """Sample the parameters that need it, and draw the rest from their normal distribution."""
+    profile, nobs, target = pilot and pilot.concentration, evaluate.objective.nobs, None
+    if pilot is not None and _is_normal(evaluate, pilot, prior):
+        steps = max(int(np.ceil(settings.ess / _INDEPENDENT_CHAINS)), len(prior.names))
+        noise = _standard_noise((_INDEPENDENT_CHAINS, steps, len(prior.names)), rng)
+        chains = pilot.optimum.theta + noise @ pilot.laplace_root.T / np.sqrt(settings.scale)
+        size = np.full(len(prior.names), float(_INDEPENDENT_CHAINS * steps))
+        drawn = Draws(chains, noise[..., 0], size, size**0, chains.std(axis=(0, 1)) / size**0.5, True)
+    else:
+        rate = 1.0 if pilot is None else pilot.rate
+        target = Target(sampled_part(evaluate, pilot, prior), settings.scale * rate, settings.ess)
+        drawn = _run(target, pilot, prior, settings, rng)
+        if pilot is not None and profile is not None:
+            drawn = _with_controls(drawn, evaluate, pilot, settings.scale, rng)
+
+    thetas = drawn.particles.thetas
+    if target is not None and profile is None:
+        criteria, candidates = target.criteria(drawn.energies), drawn.particles.candidates(target)
+    else:
+        distinct, places = np.unique(thetas, axis=0, return_inverse=True)
+        criteria = energy(criterion_function(evaluate)(distinct))
+        candidates = distinct[criteria.argsort()[:32]]
+        criteria = criteria[places].reshape(drawn.energies.shape)
+        if target is not None and profile is not None and target.best_theta is not None:
+            candidates = np.vstack([candidates, profile.path(target.best_theta[None])])
+
+    example = None
+    if target is not None and target.rejected_theta is not None:
+        example = dict(zip(target.prior.names, target.rejected_theta.tolist(), strict=True))
+    checks = diagnostics.Diagnostics(
+        *(pd.Series(getattr(drawn, key), prior.names, name=key) for key in ("ess", "rhat", "mcse")),
+        converged=drawn.converged,
+        evaluations=evaluate.run.count,
+        requested_ess=settings.ess,
+        budget=settings.budget,
+        rejected=0 if target is None else target.rejected,
+        rejected_theta=example,
+    )
+    return QuasiPosterior(drawn.draws, criteria / nobs, candidates, checks)
+
+
+def _is_normal(evaluate: Evaluator, pilot: Pilot, prior: JointPrior) -> bool:
+    """Whether nothing is left to sample, or the criterion is quadratic under a flat prior."""
+    if pilot.concentration is not None and not pilot.concentration.kept.any():
+        return True
+    box = evaluate.objective.box
+    return is_quadratic(evaluate) and prior.default.all() and np.isinf([box.low, box.high]).all()
+
+
+def _standard_noise(shape: tuple[int, int, int], rng: np.random.Generator) -> Array:
+    """Normal draws, matched to a mean of exactly zero and a covariance of exactly I."""
+    noise = rng.standard_normal((shape[0] * shape[1], shape[2]))
+    return (whiten(noise)[2] * np.sqrt(1 - 1 / len(noise))).reshape(shape)
+
+
+def _run(
+    target: Target,
+    pilot: Pilot | None,
+    prior: JointPrior,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Draws:
+    ess, budget, guess = settings.ess, settings.budget, None
+    if pilot is not None:
+        kept = np.isin(prior.names, target.prior.names)
+        mode, root = posterior_guess(pilot, prior, settings.scale)
+        root = root if kept.all() else covariance_root(root[kept] @ root[kept].T)
+        guess = Mixture.single(mode[kept], root, 16.0)
+        if settings.warm:
+            near = default_box(pilot, settings.scale).subset(kept)
+            drawn = sample_warm(target, guess, near, rng, ess=ess, budget=0.2 * budget)
+            if drawn is not None:
+                return drawn
+    target.progress.stage("Exploring")
+    exploration = explore(target, rng, strict=guess is None, budget=0.4 * budget)
+    target.progress.stage("Adapting")
+    tuning = warm_up(target, exploration, guess, rng, ess=ess, budget=0.6 * budget)
+    return sample(target, tuning, rng, ess=ess, budget=budget)
+
+
+def _with_controls(
+    drawn: Draws, evaluate: Evaluator, pilot: Pilot, scale: float, rng: np.random.Generator
+) -> Draws:
+    """Add the controls: given the other parameters, they are normal around their best fit."""
+    profile, moments, values = pilot.concentration, pilot.local.moments, drawn.particles.thetas
+    assert profile is not None and moments is not None
+    kept, chains = profile.kept, profile.path(values)
+    if kept.all():
+        return drawn
+    slopes = moments.root.T @ moments.jacobian[:, ~kept]
+    sizes = np.linalg.norm(slopes, axis=0)
+    left, singular, right = np.linalg.svd(slopes / sizes, full_matrices=False)
+    root = right.T / singular / sizes[:, None]
+    # The weights let the moments that remain inform the controls too.
+    remaining = Evaluator(profile.objective, evaluate.run, "profiled")("mean_moments", values)
+    noise = _standard_noise((*drawn.energies.shape, len(root)), rng).reshape(len(values), -1)
+    noise *= profile.spread(values)[:, None] / np.sqrt(scale * evaluate.objective.nobs)
+    chains[:, ~kept] += (noise - remaining @ moments.root[profile.others] @ left) @ root.T
+    chains = chains.reshape(*drawn.energies.shape, -1)
+    series, (ess, rhat, mcse) = diagnostics.by_parameter(chains[..., ~kept]), np.empty((3, len(kept)))
+    ess[kept], rhat[kept], mcse[kept] = drawn.ess, drawn.rhat, drawn.mcse
+    ess[~kept], rhat[~kept] = diagnostics.effective_size(series, "bulk"), diagnostics.rhat(series)
+    mcse[~kept] = chains[..., ~kept].std(axis=(0, 1), ddof=1) / np.sqrt(ess[~kept].clip(min=1))
+    return Draws(chains, drawn.energies, ess, rhat, mcse, drawn.converged)

@@ -1,0 +1,78 @@
+"""The global search for the minimum: a descent, then annealed particles where it may not do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quasibayes.core.box import Box
+from quasibayes.core.typing import Array
+from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.execution.evaluator import Evaluator
+from quasibayes.numerics.differences import energy
+from quasibayes.numerics.newton import Optimum
+from quasibayes.optimization.criteria import criterion_function
+from quasibayes.optimization.default_prior import default_box, sampled_part
+from quasibayes.optimization.minimum import minimize
+from quasibayes.optimization.pilot import Pilot, find_pilot, needs_pilot
+from quasibayes.protocol.objective import BLACK_BOX
+from quasibayes.sampling.target import Target
+from quasibayes.sampling.tempering import explore
+
+
+def global_minimum(
+    unweighted: Evaluator, prior: JointPrior, rng: np.random.Generator
+) -> tuple[Evaluator, Pilot | None, Optimum]:
+    """The evaluator with settled weights, a pilot in the lowest basin, and the minimum.
+
+    The search covers the prior's finite ranges whole, and the rest near the pilot.
+    """
+    box, evaluate, pilot = prior.support, unweighted, None
+    region = JointPrior.flat(prior.names, box)
+    if needs_pilot(evaluate, prior):
+        evaluate, pilot = find_pilot(unweighted, prior)
+        if is_quadratic(evaluate) or (not box.finite.any() and _is_bowl(evaluate, pilot, box, rng)):
+            return evaluate, pilot, pilot.optimum
+        region = region.with_default(default_box(pilot))
+    found = minimize(evaluate, _anneal(evaluate, pilot, region, box, rng), pilot, box, rng)
+    if pilot is None or unweighted.objective.pilot() is not None:
+        return evaluate, pilot, found
+    distance = np.linalg.norm(np.linalg.solve(found.basis, found.theta - pilot.optimum.theta))
+    if found.energy < pilot.optimum.energy - 1 and distance > 2 + 2 * np.sqrt(len(box.low)):
+        evaluate, pilot = find_pilot(unweighted, prior, found.theta)  # weights and scale, anew
+        found = minimize(evaluate, found.theta[None], pilot, box, rng)
+    return evaluate, pilot, found
+
+
+def is_quadratic(evaluate: Evaluator) -> bool:
+    """Whether the criterion is exactly quadratic, as linear moments under fixed weights are."""
+    return "linear" in evaluate.offers and evaluate.objective.fixed_root is not None
+
+
+def _anneal(
+    evaluate: Evaluator, pilot: Pilot | None, region: JointPrior, box: Box, rng: np.random.Generator
+) -> Array:
+    """Starts for the minimiser, best first."""
+    profile = None if pilot is None else pilot.concentration
+    if profile is not None and not profile.kept.any():
+        return np.empty((0, len(box.low)))
+    flat = replace(region, default=np.zeros_like(region.default))
+    target = Target(sampled_part(evaluate, pilot, flat), 1.0 if pilot is None else pilot.rate)
+    with evaluate.speculating(not box.finite.all()):
+        starts = explore(target, rng, strict=pilot is None).cold.candidates(target)
+    return starts if profile is None else profile.path(starts)
+
+
+def _is_bowl(evaluate: Evaluator, pilot: Pilot, box: Box, rng: np.random.Generator) -> bool:
+    """Whether a smooth criterion keeps rising, roughly as its Hessian says, far from the pilot."""
+    optimum = pilot.optimum
+    if not optimum.smooth or (not evaluate.offers and evaluate.objective.cost < BLACK_BOX):
+        return False
+    k = len(optimum.theta)
+    directions = rng.standard_normal((6 + k, k))
+    radii = rng.uniform(3, 8, len(directions))
+    offsets = directions * (radii / np.linalg.norm(directions, axis=1))[:, None]
+    points = box.clip(optimum.theta + offsets @ optimum.basis.T)
+    with evaluate.speculating():
+        rises = energy(criterion_function(evaluate, pilot.rate)(points)) - optimum.energy
+    expected = energy(np.linalg.solve(pilot.laplace_root, (points - optimum.theta).T).T)
+    return bool((rises >= expected / 5).all())
