@@ -20,9 +20,9 @@ def bayes_action(
     Parameters
     ----------
     posterior : distribution, draws or result
-        A frozen ``scipy.stats`` distribution, whose parameters may be arrays; a prior or
-        posterior from `quasibayes.empirical`; draws, with a column for each parameter; a
-        value-added result; or anything with a ``draws`` attribute.
+        A ``scipy.stats`` distribution or random variable; a prior, fitted prior or posterior from
+        `quasibayes.empirical`; draws, with a column for each parameter; a value-added result; or
+        anything with a ``draws`` attribute.
     loss : str, Loss or callable
         ``"quadratic"``, ``"absolute"``, a `Loss`, or a function ``loss(action, theta)``.
     actions : array_like, optional

@@ -1,25 +1,12 @@
-"""Checks on the numbers and functions that users pass."""
+"""Calling the functions that users pass, and checking what comes of them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quasibayes.core.typing import Array
-
-
-def check_positive(**values: float) -> None:
-    """Refuse any value that is not one positive, finite number."""
-    for name, value in values.items():
-        if np.ndim(value) or not 0 < value < np.inf:
-            raise ValueError(f"{name} is {value!r}; it must be one positive, finite number.")
-
-
-def check_count(minimum: int, **values: int) -> None:
-    """Refuse any value that is not an integer of at least ``minimum``."""
-    for name, value in values.items():
-        if not isinstance(value, int | np.integer) or value < minimum:
-            raise ValueError(f"{name} is {value!r}; it must be an integer of at least {minimum}.")
 
 
 def check_defined(values: Any, what: str) -> Any:
@@ -40,5 +27,12 @@ def elementwise(function: Callable[..., Any], *arguments: Any) -> Array:
     except (TypeError, ValueError):  # written with `if`, `max` or `math`
         values = None
     if values is None or values.shape != arrays[0].shape:
-        return np.vectorize(function, otypes=[float])(*arrays)
+        return np.vectorize(partial(_or_infinity, function), otypes=[float])(*arrays)
     return values
+
+
+def _or_infinity(function: Callable[..., Any], *numbers: float) -> Any:
+    try:
+        return function(*numbers)
+    except OverflowError:  # where `math` raises, NumPy gives infinity
+        return np.inf

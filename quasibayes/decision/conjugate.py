@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from quasibayes.core.checks import check_count, check_positive
 from quasibayes.core.typing import Array
-from quasibayes.decision.checks import check_count, check_positive
 from quasibayes.decision.models import BinomialModel, PoissonModel
 from quasibayes.distributions.samples.base import Sample
 from quasibayes.distributions.samples.discrete import BinomialSample, PoissonSample
@@ -23,7 +23,8 @@ class BetaBernoulli:
     beta: float
 
     def __post_init__(self) -> None:
-        check_positive(alpha=self.alpha, beta=self.beta)
+        check_positive(self.alpha, "alpha")
+        check_positive(self.beta, "beta")
 
     def posterior(self, successes: ArrayLike, n: ArrayLike) -> Any:
         """The frozen beta posterior after ``successes`` in ``n`` trials."""
@@ -43,7 +44,8 @@ class GammaPoisson:
     rate: float
 
     def __post_init__(self) -> None:
-        check_positive(shape=self.shape, rate=self.rate)
+        check_positive(self.shape, "shape")
+        check_positive(self.rate, "rate")
 
     def posterior(self, count: ArrayLike, exposure: ArrayLike = 1.0) -> Any:
         """The frozen gamma posterior after a total ``count`` over a total ``exposure``."""
@@ -95,7 +97,7 @@ class NormalNormal:
 
     def _gain(self, n: int) -> tuple[Array, Array]:
         """The weight on the data, and the covariance of the mean of ``n`` observations."""
-        check_count(1, n=n)
+        check_count(n, "n")
         prior, noise = self._matrix(self.cov, "cov"), self._matrix(self.noise_cov, "noise_cov") / n
         return np.linalg.solve(prior + noise, prior).T, noise
 

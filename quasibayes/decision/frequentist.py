@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from quasibayes.core.checks import check_count
 from quasibayes.core.typing import Array, Seed
-from quasibayes.decision.checks import check_count, check_defined
+from quasibayes.decision.checks import check_defined
 from quasibayes.decision.losses import Loss, LossLike, QuadraticLoss, as_loss
 from quasibayes.decision.models import STANDARD_NORMAL, Model, check_model
 from quasibayes.decision.reading import read_marginals
@@ -86,7 +87,7 @@ def risk(
     """
     check_model(model)
     values, loss = model.read_theta(theta), as_loss(loss)
-    check_count(2, simulations=simulations)
+    check_count(simulations, "simulations", 2)
     exact = exact_decomposition(rule, model, loss, values)
     usable = {"exact": exact is not None, "quadrature": not model.data_shape, "simulation": True}
     methods = [name for name, applies in usable.items() if applies]
@@ -118,7 +119,7 @@ def exact_decomposition(
 
 def integrate_loss(rule: RuleLike, model: Model, loss: Loss, theta: Array) -> tuple[Array, Array]:
     """Risk at each theta and its error, by quadrature or summation over one-number data."""
-    data, _ = read_marginals(model.observation(theta))
+    data, _ = read_marginals(model.observation(theta), far=False)
     return data.expect(
         lambda x, i: loss(apply_rule(rule, model, x.ravel()).reshape(x.shape), theta[i]),
         np.arange(len(theta)),

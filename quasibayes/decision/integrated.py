@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quasibayes.core.checks import check_count
 from quasibayes.core.limits import check_limit
 from quasibayes.core.typing import Array, Seed
 from quasibayes.decision.actions import bayes_action, expected_loss
-from quasibayes.decision.checks import check_count, check_defined
+from quasibayes.decision.checks import check_defined
 from quasibayes.decision.frequentist import (
     SIMULATIONS,
     batch_sizes,
@@ -20,9 +21,10 @@ from quasibayes.decision.losses import Loss, LossLike, as_loss
 from quasibayes.decision.models import STANDARD_NORMAL, Model, check_model
 from quasibayes.decision.rules import Rule, RuleLike, apply_rule, total
 from quasibayes.distributions.fitted import Fitted
+from quasibayes.distributions.marginals import far_quantiles
 from quasibayes.distributions.posterior import Posterior, Update
 from quasibayes.distributions.priors import Prior, as_prior
-from quasibayes.numerics.quadrature import DIVERGENT, SCORES, far_quantiles, integrate
+from quasibayes.numerics.quadrature import DIVERGENT, SCORES, integrate
 
 _MAX_COUNTS = 10**6
 _MAX_PANELS = 500
@@ -71,7 +73,7 @@ def integrated_risk(
     rule, model, loss, simulations, seed
         As in `risk`. Simulation is used only where the data is a vector.
     prior : distribution
-        A frozen ``scipy.stats`` distribution or a prior from `quasibayes.empirical`. The
+        From ``scipy.stats`` or `quasibayes.empirical`, or a range ``(low, high)``. The
         coordinates of a vector theta are independent draws from it.
     over : {"prior", "data"}
         Average the risk function over the prior, or the posterior expected loss over the
@@ -80,7 +82,7 @@ def integrated_risk(
     if over not in ("prior", "data"):
         raise ValueError(f"over is {over!r}; use 'prior' or 'data'.")
     check_model(model)
-    check_count(2, simulations=simulations)
+    check_count(simulations, "simulations", 2)
     prior, loss = as_prior(prior), as_loss(loss)
     if prior.support()[0] < model.bounds[0] or prior.support()[1] > model.bounds[1]:
         raise ValueError(

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
+from quasibayes.core.checks import check_positive
 from quasibayes.core.typing import Array
-from quasibayes.decision.checks import check_positive
 from quasibayes.decision.models import Model, NormalMeansModel
 from quasibayes.decision.rules import Decomposition, Rule
 
@@ -34,7 +34,7 @@ class JamesStein(Rule):
     towards_mean: bool = False
 
     def __post_init__(self) -> None:
-        check_positive(sd=self.sd)
+        check_positive(self.sd, "sd")
 
     def __call__(self, data: ArrayLike) -> Array:
         """Shrink the vector along the last axis."""

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from quasibayes.core.checks import check_positive
 from quasibayes.core.typing import Array
-from quasibayes.decision.checks import check_positive, elementwise
+from quasibayes.decision.checks import check_defined, elementwise
 from quasibayes.decision.search import minimise_expected_loss
 from quasibayes.distributions.marginals import Marginals, finite_moment, positive_power
 
@@ -26,7 +27,17 @@ class Loss(ABC):
 
     def best_action(self, posterior: Marginals) -> Array:
         """For each marginal, the action with the least expected loss."""
-        return minimise_expected_loss(self.expected, posterior)
+        action = minimise_expected_loss(self.expected, posterior)
+        # The search also stops where the expectation, though not the loss, ceases to be computable.
+        low, median, high = (np.tile(posterior.ppf(q), 2) for q in (0.25, 0.5, 0.75))
+        beside = np.tile(action, 2) + np.repeat([-1e-4, 1e-4], len(action)) * (high - low)
+        with np.errstate(all="ignore"):
+            losses = self.expected(beside, posterior, np.tile(np.arange(len(action)), 2))
+            defined = np.isfinite([self(beside, theta) for theta in (low, median, high)]).all(
+                axis=0
+            )
+        check_defined(losses[defined], "The expected loss beside the best action found")
+        return action
 
 
 @dataclass(frozen=True)
@@ -95,7 +106,8 @@ class ThresholdLoss(Loss):
     def __post_init__(self) -> None:
         if np.ndim(self.threshold) or not np.isfinite(self.threshold):
             raise ValueError(f"threshold is {self.threshold!r}; it must be one finite number.")
-        check_positive(false_positive=self.false_positive, false_negative=self.false_negative)
+        check_positive(self.false_positive, "false_positive")
+        check_positive(self.false_negative, "false_negative")
 
     def __call__(self, action: Any, theta: Any) -> Array:
         """The cost of a wrong action, and zero for a right one."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from quasibayes.core.checks import check_count, check_positive
 from quasibayes.core.typing import Array
-from quasibayes.decision.checks import check_count, check_positive
 from quasibayes.distributions.samples.base import Sample
 from quasibayes.distributions.samples.continuous import NormalSample
 from quasibayes.distributions.samples.discrete import BinomialSample, PoissonSample
@@ -66,8 +66,8 @@ class NormalModel(Model):
     n: int = 1
 
     def __post_init__(self) -> None:
-        check_positive(sd=self.sd)
-        check_count(1, n=self.n)
+        check_positive(self.sd, "sd")
+        check_count(self.n, "n")
 
     def observation(self, theta: Array) -> Any:
         """N(theta, sd^2)."""
@@ -91,8 +91,8 @@ class NormalMeansModel(Model):
     sd: float = 1.0
 
     def __post_init__(self) -> None:
-        check_count(1, k=self.k)
-        check_positive(sd=self.sd)
+        check_count(self.k, "k")
+        check_positive(self.sd, "sd")
 
     def observation(self, theta: Array) -> Any:
         """N(theta, sd^2), coordinate by coordinate."""
@@ -118,7 +118,7 @@ class BinomialModel(Model):
     bounds = (0.0, 1.0)
 
     def __post_init__(self) -> None:
-        check_count(1, n=self.n)
+        check_count(self.n, "n")
 
     def observation(self, theta: Array) -> Any:
         """Binomial(n, theta)."""
@@ -137,7 +137,7 @@ class PoissonModel(Model):
     bounds = (0.0, np.inf)
 
     def __post_init__(self) -> None:
-        check_positive(exposure=self.exposure)
+        check_positive(self.exposure, "exposure")
 
     def observation(self, theta: Array) -> Any:
         """Poisson(exposure * theta)."""

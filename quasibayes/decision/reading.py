@@ -15,12 +15,16 @@ from quasibayes.distributions.marginals import Atoms, Continuous, Marginals
 from quasibayes.distributions.priors import read_distribution
 
 _MAX_ATOMS = 10**7
+_FAR_WIDTHS = 4  # times the range that holds all but 1e-15 of the mass
 
 Labeller = Callable[[Array], Any]
 
 
-def read_marginals(source: Any) -> tuple[Marginals, Labeller]:
-    """The marginals of ``source``, and a function that gives one value each the source's shape."""
+def read_marginals(source: Any, far: bool = True) -> tuple[Marginals, Labeller]:
+    """The marginals of ``source``, and a function that labels one value per marginal.
+
+    With ``far``, a discrete distribution keeps its far tails, which exponential losses weigh.
+    """
     if not hasattr(source, "__len__"):  # a result; a data frame may have columns of these names
         source = getattr(source, "marginals", getattr(source, "draws", source))
     if isinstance(source, Marginals):
@@ -32,7 +36,7 @@ def read_marginals(source: Any) -> tuple[Marginals, Labeller]:
     if isinstance(distribution, Density):
         distribution = _coordinates(distribution)
     if isinstance(distribution, ScipyPrior):
-        return _read_scipy(distribution)
+        return _read_scipy(distribution, far)
     return Fitted(distribution), _shaped(distribution.shape)
 
 
@@ -48,7 +52,7 @@ def _shaped(shape: tuple[int, ...]) -> Labeller:
     return lambda values: values.reshape(shape) if shape else values.item()
 
 
-def _read_scipy(prior: ScipyPrior) -> tuple[Marginals, Labeller]:
+def _read_scipy(prior: ScipyPrior, far: bool) -> tuple[Marginals, Labeller]:
     arrays = np.broadcast_arrays(prior.ends[0], *prior.parameters.values())
     family, parameters, label = (
         prior.methods,
@@ -73,8 +77,11 @@ def _read_scipy(prior: ScipyPrior) -> tuple[Marginals, Labeller]:
             f"The distribution {prior} spreads over more than {_MAX_ATOMS:,} points. "
             "Pass draws from it."
         )
-    points = low + np.arange(count)
-    return Atoms(points + loc, family.pmf(points, *shapes)), label
+    room = min(_FAR_WIDTHS * count, (_MAX_ATOMS / len(low) - count) // 2) * far
+    points = low + np.arange(-room, count + room)
+    weights = family.pmf(points, *shapes)
+    possible = weights.any(axis=0)
+    return Atoms((points + loc)[:, possible], weights[:, possible]), label
 
 
 def _read_draws(source: Any) -> tuple[Marginals, Labeller]:

@@ -1,4 +1,4 @@
-"""The scipy-like face that priors and posteriors share."""
+"""The methods of a frozen SciPy distribution, which priors and posteriors share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -37,7 +37,7 @@ class Distribution(ABC):
         """The distributions of a block of units."""
 
     def evaluate(self, quantity: Callable[..., Array], *arguments: Any, width: int = 1) -> Any:
-        """Compute ``quantity(law, *arguments)``, in blocks sized for at least `width` a unit."""
+        """Compute ``quantity(law, *arguments)``, in blocks sized for at least `width` per unit."""
         arrays = [np.asarray(argument, dtype=float) for argument in arguments]
         for array in arrays:
             require(~np.isnan(array), array, "an argument is missing")

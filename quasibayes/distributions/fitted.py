@@ -1,4 +1,4 @@
-"""The priors and posteriors of `quasibayes.empirical`, seen as `Marginals`."""
+"""Priors and posteriors, seen as `Marginals`."""
 
 from dataclasses import dataclass
 from typing import Any

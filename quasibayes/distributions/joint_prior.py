@@ -206,7 +206,8 @@ class JointPrior:
 def _read_density(entry: Any, group: list[str]) -> Any:
     """The distribution of a group of parameters, checked to have a density in that many."""
     what = f"prior[{group[0]!r}]" if len(group) == 1 else f"The prior for {group}"
-    if len(group) > 1 and isinstance(entry, tuple | list | np.ndarray):
+    entry = tuple(entry) if isinstance(entry, list | np.ndarray) else entry
+    if len(group) > 1 and isinstance(entry, tuple):
         raise TypeError(
             f"{what} is {entry!r}. Pass a mapping of name to (low, high) or to a distribution, or "
             "one joint distribution such as stats.multivariate_normal(mean, cov)."

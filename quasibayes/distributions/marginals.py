@@ -1,19 +1,25 @@
 """One view of every kind of distribution that a decision can rest on."""
 
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from quasibayes.core.typing import Array
-from quasibayes.numerics.quadrature import Integrand, at_scores, normal_expectation
+from quasibayes.numerics.quadrature import FAR_SCORES, SCORES, Integrand, normal_expectation
 
 _CELLS = 2**20
+_EXPONENTIAL_GROWTH = 100  # from score 8 to 36, an exponential quantile grows 19 times
 
 
 class Marginals(ABC):
-    """Several one-dimensional distributions. Every method gives one value for each."""
+    """Several one-dimensional distributions. Every method gives one value per distribution."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -81,12 +87,10 @@ class Atoms(Marginals):
     def expect(self, function: Integrand, units: Array) -> tuple[Array, Array]:
         """Exact weighted sums."""
         blocks = min(len(units), 1 + len(units) * self.points.shape[1] // _CELLS)
-        sums = np.concatenate(
-            [
-                np.vecdot(function(self.points[units[i]], i[:, None]), self.weights[units[i]])
-                for i in np.array_split(np.arange(len(units)), blocks)
-            ]
-        )
+        sums = np.empty(len(units))
+        for i in np.array_split(np.arange(len(units)), blocks):
+            weights, values = self.weights[units[i]], function(self.points[units[i]], i[:, None])
+            sums[i] = np.vecdot(values if weights.all() else np.where(weights, values, 0), weights)
         return sums, np.zeros(len(units))
 
 
@@ -116,9 +120,28 @@ class Continuous(Marginals):
         """Adaptive quadrature over normal scores."""
 
         def scored(z: Array, i: Array) -> Array:
-            return function(at_scores(self.family, z, *(p[units[i]] for p in self.parameters)), i)
+            return function(self._at_scores(z, *(p[units[i]] for p in self.parameters)), i)
 
-        return normal_expectation(scored, len(units))
+        return normal_expectation(scored, self._light_tails[units])
+
+    def _at_scores(self, z: Array, *parameters: Array) -> Array:
+        """Quantiles at normal scores ``z``, accurate in both tails."""
+        z, *arrays = np.broadcast_arrays(z, *parameters)
+        values = np.empty(z.shape)
+        for side, quantile in ((z <= 0, self.family.ppf), (z > 0, self.family.isf)):
+            values[side] = far_quantiles(quantile, -abs(z[side]), *(a[side] for a in arrays))
+        return values
+
+    @cached_property
+    def _light_tails(self) -> Array:
+        """Whether each lower and upper tail is unbounded, yet light enough to follow far out."""
+        scores = np.column_stack([np.zeros(2), SCORES[[0, -1]], FAR_SCORES[:, -1]])
+        with np.errstate(all="ignore"), suppress(ArithmeticError, RuntimeError, ValueError):
+            points = self._at_scores(scores, *(p[:, None, None] for p in self.parameters))
+            centre, near, far = points.reshape(-1, 2, 3).transpose(2, 0, 1)
+            growth = (far - centre) / (near - centre)
+            return (growth > 2) & (growth < _EXPONENTIAL_GROWTH)
+        return np.zeros((len(self), 2), dtype=bool)  # SciPy cannot find such far quantiles
 
     def tails(self, threshold: Array | float, power: int) -> Array:
         """Probabilities from SciPy; partial means by quadrature."""
@@ -128,6 +151,13 @@ class Continuous(Marginals):
         return np.vstack(
             [f(threshold, *self.parameters) for f in (self.family.cdf, self.family.sf)]
         )
+
+
+def far_quantiles(quantile: Callable[..., Array], z: Array, *parameters: Array) -> Array:
+    """Call a quantile function at normal scores that may lie far in the tails."""
+    # Some of SciPy's families stop short of full precision at levels that carry no weight here.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return quantile(special.ndtr(z), *parameters)
 
 
 def finite_moment(values: Array, name: str) -> Array:

@@ -7,13 +7,12 @@ import numpy as np
 from quasibayes.core.typing import Array
 from quasibayes.distributions.laws import ContinuousLaw, Function, normalise
 from quasibayes.distributions.samples.base import Sample
+from quasibayes.numerics.quadrature import subdivide
 
 NODES_PER_UNIT = 500  # typical; it sets the size of blocks
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 _TAIL_LEVELS = np.array([1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 1e-2, 0.1, 0.5])
-_TOLERANCE = 1e-11
-_SPLITS_A_ROUND = 4
-_MAX_ROUNDS = 80
+_TOLERANCE = 1e-12
 
 
 class QuadratureLaw(ContinuousLaw):
@@ -44,7 +43,7 @@ class QuadratureLaw(ContinuousLaw):
         shared = np.repeat(marks[:, None], len(self.sample), axis=1)
         return np.sort(np.clip(np.vstack([shared, self.sample.landmarks()]), *self.ends), axis=0)
 
-    def _rule(self, left: Array, right: Array) -> tuple[Array, Array]:
+    def _rule(self, left: Array, right: Array, units: Any = slice(None)) -> tuple[Array, Array]:
         """Nodes and log weights, of shape (nodes, panels, n), for the unnormalised posterior."""
         low, high = self.ends
         half = (right - left) / 2
@@ -61,31 +60,27 @@ class QuadratureLaw(ContinuousLaw):
                 if (at_end := at_end & (half > 0)).any():
                     shares, _ = normalise(log_prior[:, at_end])
                     log_prior[:, at_end] = np.log(shares) + log_mass(inner[at_end])
-            return nodes, log_prior + self.sample.log_likelihood(nodes)
+            return nodes, log_prior + self.sample[units].log_likelihood(nodes)
 
-    def _log_mass(self, left: Array, right: Array) -> Array:
-        return normalise(self._rule(left, right)[1])[1]
-
-    def _assess(self, left: Array, right: Array) -> Array:
-        """Stack the panels' ends, log masses, and log masses when taken in two halves."""
-        middle = (left + right) / 2
-        halves = np.logaddexp(self._log_mass(left, middle), self._log_mass(middle, right))
-        return np.array([left, right, self._log_mass(left, right), halves])
+    def _log_mass(self, left: Array, right: Array, units: Any = slice(None)) -> Array:
+        return normalise(self._rule(left, right, units)[1])[1]
 
     def _refine(self, edges: Array) -> Array:
-        panels = self._assess(edges[:-1], edges[1:])
-        for _ in range(_MAX_ROUNDS):
-            top = np.nan_to_num(panels[2:].max(axis=(0, 1)), neginf=0)
-            error = np.abs(np.exp(panels[2] - top) - np.exp(panels[3] - top))
-            if np.all(error <= _TOLERANCE + 1e-15 * np.abs(top)):
-                break
-            order = np.argsort(-error, axis=0)
-            panels = np.take_along_axis(panels, order[None], axis=1)
-            left, right = panels[:2, :_SPLITS_A_ROUND]
-            middle = (left + right) / 2
-            halves = self._assess(np.vstack([left, middle]), np.vstack([middle, right]))
-            panels = np.concatenate([halves, panels[:, _SPLITS_A_ROUND:]], axis=1)
-        return np.sort(np.vstack([panels[0], edges[-1:]]), axis=0)
+        """A column of edges for each unit, padded with empty panels at the top."""
+
+        def rule(left: Array, right: Array, units: Array) -> Array:
+            return self._log_mass(left[None], right[None], units)[0]
+
+        panels = subdivide(rule, edges.T, _TOLERANCE, rounds=80, splits=4, logs=True)
+        halved = panels.error > np.finfo(float).eps  # where two halves improve on the whole
+        starts = np.r_[panels.low, (panels.low + panels.high)[halved] / 2]
+        units = np.r_[panels.owner, panels.owner[halved]]
+        order = np.lexsort((starts, units))
+        starts, units = starts[order], units[order]
+        place = np.arange(len(units)) - np.searchsorted(units, units)
+        refined = np.tile(edges[-1], (place.max() + 2, 1))
+        refined[place, units] = starts
+        return refined
 
     def mean(self) -> Array:
         """Means."""

@@ -51,7 +51,7 @@ class Posterior(Update):
     sample : Sample
         One observation or a column of them.
     prior : distribution
-        A frozen scipy distribution, a `DiscretePrior` or a `MixturePrior`.
+        From `scipy.stats`, a range ``(low, high)``, a `DiscretePrior`, a `MixturePrior` or a fit.
 
     Examples
     --------

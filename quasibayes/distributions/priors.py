@@ -24,7 +24,7 @@ def _read_weights(weights: Any, size: int, of: str) -> Array:
         return np.full(size, 1 / size)
     weights = np.atleast_1d(read_numbers(weights, "weights"))
     if len(weights) != size:
-        raise ValueError(f"{len(weights)} weights for {size} {of}; give one each")
+        raise ValueError(f"{len(weights)} weights for {size} {of}; give as many of each")
     require(weights >= 0, weights, "weights cannot be negative")
     total = weights.sum()
     require(abs(total - 1) < 1e-6, total, "weights must sum to one; divide them by their sum")
@@ -139,7 +139,7 @@ def read_distribution(source: Any, what: str) -> Distribution | Density:
         source = source.components[0]
     if isinstance(source, Distribution):
         return source
-    if isinstance(source, tuple | list | np.ndarray):
+    if isinstance(source, tuple):  # a list could as well be meant as points, or as draws
         low, high = read_interval(source, what)
         if not np.isfinite(high - low):
             raise ValueError(
@@ -147,7 +147,11 @@ def read_distribution(source: Any, what: str) -> Distribution | Density:
                 "ends or a distribution; a model's own limits go in the objective's bounds."
             )
         source = stats.Uniform(a=low, b=high)
-    if isinstance(source, SCIPY_FAMILY) and not source.shapes and not hasattr(stats, source.name):
+    if (
+        isinstance(source, SCIPY_FAMILY)
+        and not source.shapes
+        and source is not getattr(stats, source.name, None)
+    ):
         source = source.freeze()  # as made by rv_histogram and rv_discrete(values=...)
     if isinstance(getattr(source, "dist", None), SCIPY_FAMILY) or hasattr(source, "iccdf"):
         return _read_scipy(source, what)
@@ -155,9 +159,10 @@ def read_distribution(source: Any, what: str) -> Distribution | Density:
     if draws and hasattr(source, "logpdf") and not callable(source):  # as unfrozen families are
         return Density.of(source)
     raise TypeError(
-        f"{what} is a {type(source).__name__}, not a distribution. Pass a frozen scipy.stats one "
-        "such as stats.norm(0, 1), a random variable such as stats.Normal(mu=0, sigma=1), a range "
-        "(low, high), a DiscretePrior or MixturePrior, or a fitted prior."
+        f"{what} is a {type(source).__name__}, not a prior or posterior. Pass a frozen "
+        "scipy.stats distribution such as stats.norm(0, 1), a random variable such as "
+        "stats.Normal(mu=0, sigma=1), a range (low, high), a DiscretePrior or MixturePrior, or a "
+        "fitted prior."
     )
 
 

@@ -71,7 +71,8 @@ def estimand_band(
     bands: list[Any] = list(band) if isinstance(band, Sequence) and band else [band]
     for each in bands:
         canvas.require(each, "simultaneous", "eb.confidence_interval")
-    kind = type(bands[0].estimand).__name__
+    estimand = bands[0].estimand
+    kind = estimand if isinstance(estimand, str) else type(estimand).__name__
     if any(each.points is None for each in bands):
         raise ValueError(f"{kind} is one number, with no points to draw a band along; print it.")
     tables = [each.to_frame().sort_index() for each in bands]

@@ -10,17 +10,12 @@ from numpy.typing import ArrayLike
 from scipy import interpolate, special
 from scipy.optimize import elementwise
 
+from quasibayes.core.checks import check_alpha
 from quasibayes.core.typing import Array
 
 _SCAN, _ZOOM = np.linspace(0, 1, 49), np.linspace(-1, 1, 9)
 _ZOOMS = 12
 _KNOTS = 200
-
-
-def check_alpha(alpha: float) -> None:
-    """Refuse a level outside (0, 1)."""
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha is {alpha}; it must lie between 0 and 1, as 0.05 for 95%.")
 
 
 def robust_critical_value(m2: ArrayLike, kappa: float = np.inf, alpha: float = 0.05) -> Any:

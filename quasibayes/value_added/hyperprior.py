@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-import quasibayes as qb
 from quasibayes.core.box import Box, check_names, read_interval
 from quasibayes.core.typing import Array, Seed
 from quasibayes.distributions.joint_prior import JointPrior
@@ -104,8 +103,8 @@ def _integrate(
 
 
 @dataclass(frozen=True, eq=False)
-class _Marginal:
-    """Minus the mean log density of the estimates given (b, tau): an objective for the engine."""
+class _MarginalLikelihood:
+    """Minus the mean log density of the estimates given (b, tau): an objective for `fit`."""
 
     likelihood: TauLikelihood
     names: list[str]
@@ -122,6 +121,8 @@ class _Marginal:
 def _sample(
     likelihood: TauLikelihood, given: Any, prior: JointPrior, reml: float, seed: Seed
 ) -> tuple[NormalPopulation, Any]:
+    from quasibayes.fitting import fit  # slow to import, and only this case needs it
+
     tau_prior = None if prior.default[-1] else default_tau_prior(likelihood, reml)
     guide = _integrate(likelihood, tau_prior, (0, np.inf), reml)
     unrestricted = guide.weights @ np.column_stack([guide.coefficients, guide.tau])
@@ -138,8 +139,10 @@ def _sample(
     bounds = dict(
         zip(prior.names, zip(prior.support.low, prior.support.high, strict=True), strict=True)
     )
-    objective = _Marginal(likelihood, prior.names, len(likelihood.variance), centre, bounds)
-    result = qb.fit(objective, given, seed=seed)
+    objective = _MarginalLikelihood(
+        likelihood, prior.names, len(likelihood.variance), centre, bounds
+    )
+    result = fit(objective, given, seed=seed)
     draws = result.draws[prior.names].to_numpy()
     size, count = draws[:, :-1].shape
     population = NormalPopulation(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.value_added.units import Units
 
@@ -31,6 +32,7 @@ class Regressions:
     restricted: Array
 
 
+@stored("tau likelihood")
 @dataclass(frozen=True, eq=False, repr=False)
 class TauLikelihood:
     """Informative units from the most precise to the least, with a pilot fit taken out of y.

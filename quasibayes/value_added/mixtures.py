@@ -68,6 +68,6 @@ class NormalMixtures(Marginals):
         count = len(self.weights)
         means, sd = self.means[units].ravel(), np.sqrt(self.variances[units]).ravel()
         values, errors = normal_expectation(
-            lambda z, i: function(means[i] + sd[i] * z, i // count), len(means)
+            lambda z, i: function(means[i] + sd[i] * z, i // count), np.ones((len(means), 2), bool)
         )
         return values.reshape(-1, count) @ self.weights, errors.reshape(-1, count) @ self.weights

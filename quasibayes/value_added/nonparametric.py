@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.distributions.marginals import Atoms
 from quasibayes.distributions.priors import DiscretePrior
@@ -16,6 +17,7 @@ from quasibayes.value_added.units import Units
 _FINEST = 1e-4  # the least se in the fit, as a share of tau
 
 
+@stored("nonparametric population")
 @dataclass(frozen=True, eq=False, repr=False)
 class NonparametricPopulation(NormalPopulation):
     """theta_j = x_j'b + u_j with u_j from a discrete ``prior``; both are taken as known."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.distributions.marginals import Atoms, Marginals
 from quasibayes.value_added.likelihood import TauLikelihood
@@ -16,6 +17,7 @@ from quasibayes.value_added.units import Units
 Rows = slice | Array
 
 
+@stored("normal population")
 @dataclass(frozen=True, eq=False, repr=False)
 class NormalPopulation:
     """theta_j ~ N(x_j'b, tau^2), with a finite mixture as the posterior of (b, tau).
@@ -72,6 +74,7 @@ class NormalPopulation:
         return means + np.sqrt(variances) * rng.standard_normal(means.shape)
 
 
+@stored("integrated population")
 @dataclass(frozen=True, eq=False, repr=False)
 class IntegratedPopulation(NormalPopulation):
     """A population whose components are quadrature nodes of a continuous posterior of tau."""

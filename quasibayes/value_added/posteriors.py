@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.distributions.marginals import Marginals
 from quasibayes.numerics.quadrature import Integrand
@@ -17,11 +18,12 @@ _CELLS = 2**17
 
 
 def blocks(count: int, width: int) -> list[slice]:
-    """Slices of ``count`` rows, each small enough for ``width`` numbers a row to stay in cache."""
+    """Slices of ``count`` rows, small enough to stay in cache at ``width`` numbers per row."""
     step = max(1, _CELLS // width)
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
+@stored("unit posteriors")
 @dataclass(frozen=True, eq=False, repr=False)
 class UnitPosteriors(Marginals):
     """Each unit's marginal posterior, in the form that `quasibayes.decision` takes."""

@@ -1,15 +1,10 @@
 """The printed summary of a value-added fit."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from quasibayes.decision.reading import read_marginals
 from quasibayes.tables.documents import Summary, Table
-
-if TYPE_CHECKING:
-    from quasibayes.value_added.result import ValueAdded
+from quasibayes.value_added.units import Units
 
 _METHODS = {
     "bayes": "full Bayes",
@@ -32,32 +27,20 @@ _ZERO_NOTE = (
 )
 
 
-def summarise(result: "ValueAdded", alpha: float) -> Summary:
-    """Facts, the hyperparameters' table, and notes on what may be wrong."""
-    units = result.marginals.units
-    facts = {"Estimates": units.y_name, "Method": _METHODS[result.method]}
-    facts["Units"] = f"{result.nobs:,}"
+def summarise(
+    method: str, units: Units, table: pd.DataFrame, pvalues: pd.Series, alpha: float
+) -> Summary:
+    """Facts, the hyperparameters' ``table``, and notes on what may be wrong."""
+    facts = {"Estimates": units.y_name, "Method": _METHODS[method], "Units": f"{len(units.y):,}"}
     counts = {
         "Dropped as missing": units.dropped,
         "Known exactly": np.sum(units.se == 0),
         "Without information": np.sum(~units.informative),
     }
     facts |= {name: f"{count:,}" for name, count in counts.items() if count}
-
-    table = pd.concat({"estimate": result.params, "sd": result.bse}, axis=1)
-    table = table.join(result.conf_int(alpha).set_axis(["lower", "upper"], axis=1))
     notes = [f"Intervals hold {100 * (1 - alpha):g}%. tau is the sd of units about the regression."]
-    if result.hyperprior is None:
-        table.loc["tau", "estimate"] = result.tau
-        notes += [_ZERO_NOTE] * (result.tau == 0)
-    else:
-        tau, _ = read_marginals(result.tau_posterior)
-        ends = [tau.ppf(level).item() for level in (alpha / 2, 1 - alpha / 2)]
-        population = result.marginals.population
-        sd = np.sqrt(population.weights @ (population.tau - result.tau) ** 2)
-        table.loc["tau"] = [result.tau, sd, *ends]
-        table["prior"] = result.hyperprior.describe()
-    for name, pvalue in result.precision_check()["pvalue"].items():
+    notes += [_ZERO_NOTE] * bool(table.loc["tau", "estimate"] == 0)
+    for name, pvalue in pvalues.items():
         if pvalue < _SUSPICIOUS:
-            notes.append(_PRECISION_NOTES[name].format(pvalue))
+            notes.append(_PRECISION_NOTES[str(name)].format(pvalue))
     return Summary("Value added", facts, [Table(table)], notes)

@@ -1,26 +1,29 @@
 """The result of a value-added fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from quasibayes.core.checks import check_alpha, check_count
 from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
+from quasibayes.core.records import save_record, stored
 from quasibayes.core.typing import Array, Seed
-from quasibayes.decision.checks import check_count
+from quasibayes.decision.reading import read_marginals
 from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.distributions.marginals import Marginals
 from quasibayes.tables.documents import Summary
 from quasibayes.value_added.choices import choose, read_capacity, threshold_loss
-from quasibayes.value_added.critical import check_alpha
 from quasibayes.value_added.posteriors import UnitPosteriors, blocks
 from quasibayes.value_added.precision import precision_check
 from quasibayes.value_added.report import summarise
 
 
+@stored("value added")
 @dataclass(frozen=True, eq=False, repr=False)
 class ValueAdded:
     """Shrunken estimates of many units, and decisions about them.
@@ -139,7 +142,7 @@ class ValueAdded:
         return table.assign(probability=self.marginals.tails(threshold, 0)[1])
 
     def sample(self, size: int = 1000, seed: Seed = None) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Joint posterior draws, a row each: of the coefficients and tau, and of the units."""
+        """Joint posterior draws, one per row: of the coefficients and tau, and of the units."""
         hyper, theta = self._draw(size, seed)
         names, index = [*self.marginals.units.x_names, "tau"], self.marginals.index
         return pd.DataFrame(hyper, columns=names), pd.DataFrame(theta, columns=index, copy=False)
@@ -163,7 +166,25 @@ class ValueAdded:
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The hyperparameters, their prior, and notes on anything that looks wrong."""
-        return summarise(self, alpha)
+        table = pd.concat({"estimate": self.params, "sd": self.bse}, axis=1)
+        table = table.join(self.conf_int(alpha).set_axis(["lower", "upper"], axis=1))
+        if self.hyperprior is None:
+            table.loc["tau", "estimate"] = self.tau
+        else:
+            population = self.marginals.population
+            sd = np.sqrt(population.weights @ (population.tau - self.tau) ** 2)
+            ends = _interval(read_marginals(self.tau_posterior)[0], alpha)[0]
+            table.loc["tau"] = [self.tau, sd, *ends]
+            table["prior"] = self.hyperprior.describe()
+        pvalues = self.precision_check()["pvalue"]
+        return summarise(self.method, self.marginals.units, table, pvalues, alpha)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the result to a file that `quasibayes.load` opens.
+
+        Sampled hyperparameters are saved as draws, and `fit` is then left out.
+        """
+        save_record(self if self.method == "npmle" else replace(self, fit=None), path)
 
     @cached_property
     def _coefficients(self) -> Marginals:
@@ -179,7 +200,7 @@ class ValueAdded:
         return pd.DataFrame(columns, self.marginals.index)
 
     def _draw(self, size: int, seed: Seed) -> tuple[Array, Array]:
-        check_count(1, size=size)
+        check_count(size, "size")
         check_limit(size * self.nobs, MAX_STORED_VALUES, "draws x units", "lower size")
         rng = np.random.default_rng(seed)
         units, population = self.marginals.units, self.marginals.population

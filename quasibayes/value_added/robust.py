@@ -1,14 +1,17 @@
 """Robust empirical Bayes intervals (Armstrong, Kolesar and Plagborg-Moller 2022)."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.checks import check_alpha
+from quasibayes.core.records import save_record, stored
 from quasibayes.core.typing import Array
 from quasibayes.inputs import caller_context, check_full_rank
-from quasibayes.value_added.critical import check_alpha, robust_critical_value
+from quasibayes.value_added.critical import robust_critical_value
 from quasibayes.value_added.likelihood import TauLikelihood
 from quasibayes.value_added.search import maximise
 from quasibayes.value_added.units import Units, read_units
@@ -16,6 +19,7 @@ from quasibayes.value_added.units import Units, read_units
 _NO_INFORMATION = 1e12  # se^2 / mu2 past which an interval has reached its limit
 
 
+@stored("robust intervals")
 @dataclass(frozen=True, eq=False, repr=False)
 class RobustIntervals:
     """Intervals that cover a share 1 - ``alpha`` of the units, whatever their distribution.
@@ -36,6 +40,10 @@ class RobustIntervals:
     mu2: float
     kappa: float
     alpha: float
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the result to a file that `quasibayes.load` opens."""
+        save_record(self, path)
 
     def __repr__(self) -> str:
         return (

@@ -6,26 +6,30 @@ likelihood and every unit's shrinkage are smooth on the scale of one unit of u.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
+from quasibayes.numerics.quadrature import subdivide
 
 LogDensity = Callable[[Array], Array]
 
-_NODES, _WEIGHTS = legendre.leggauss(52)  # enough for one panel to resolve a normal peak
+_NODES, _WEIGHTS = legendre.leggauss(26)  # enough for two panels to resolve a normal peak
 _TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, len(_NODES) - 1))
-_CELL_EDGES = np.linspace(-1, 1, 1001)
+_CELL_EDGES = np.linspace(-1, 1, 501)
 _CELL_MASS = np.diff(legendre.legval(_CELL_EDGES, legendre.legint(_TO_SERIES)))
 _NEGLIGIBLE = 23.0  # drop in log density: 1e-10
-_TOLERANCE = 1e-5  # on the last Legendre coefficients; the integral's error is about its square
+_TOLERANCE = 1e-7  # on a whole panel; its two halves, which are kept, are far more accurate
 _PANEL_WIDTH = 3.0
 _ROUNDS = 40
 _NARROW = 0.1  # sd of log(tau) below which a few nodes do
 _FEW = 10
 
 
+@stored("tau rule")
 @dataclass(frozen=True, eq=False, repr=False)
 class TauRule:
     """Nodes and weights for expectations over tau, and a fine histogram for its quantiles."""
@@ -50,27 +54,28 @@ def tau_rule(
     far = max(hints.max(), support[0]) * np.array([3, 10, 1e2, 1e4, 1e8, 1e12])
     points = np.unique(np.arcsinh(np.r_[hints, far].clip(*support) / unit))
     start, stop, peak = _bracket(in_u, points, bounded=far[-1] >= support[1])
+    densities: dict[tuple[float, float], Array] = {}
+
+    def nodes(low: Array, high: Array) -> Array:
+        return low[:, None] + (high - low)[:, None] * (_NODES + 1) / 2
+
+    def rule(low: Array, high: Array, moment: Array) -> Array:
+        """The integral of the density (``moment`` 0) or of tau^2 times it (1), which share work."""
+        panels = list(zip(low, high, strict=True))
+        if new := sorted(set(panels) - set(densities)):
+            u = nodes(*np.transpose(new))
+            values = np.exp(in_u(u.ravel()).reshape(u.shape) - peak) * np.diff(new)
+            densities.update(zip(new, values, strict=True))
+        power = np.sinh(nodes(low, high)) ** (2 * moment[:, None])
+        return (power * [densities[panel] for panel in panels]) @ _WEIGHTS
 
     edges = np.linspace(start, stop, int((stop - start) / _PANEL_WIDTH) + 2)
+    found = subdivide(rule, np.tile(edges, (2, 1)), _TOLERANCE, rounds=_ROUNDS, splits=100)
+    edges = np.unique(np.r_[found.low, (found.low + found.high) / 2, stop])
+    density = np.array([densities[ends] for ends in pairwise(edges)])
     low, width = edges[:-1, None], np.diff(edges)[:, None]
-    panels, totals = [], np.zeros((2, 1))
-    for remaining in reversed(range(_ROUNDS)):
-        u = low + width * (_NODES + 1) / 2
-        density = np.exp(in_u(u.ravel()).reshape(u.shape) - peak) * width
-        series = np.array([density, density * np.sinh(u) ** 2]) @ _TO_SERIES.T
-        scale = totals + series[..., 0].sum(axis=1, keepdims=True)
-        rough = (abs(series[..., -3:]).max(axis=2) > _TOLERANCE * scale).any(axis=0)
-        rough &= remaining > 0 and len(low) < 200
-        panels.append(np.hstack([low, width, density])[~rough])
-        totals += series[:, ~rough, 0].sum(axis=1, keepdims=True)
-        if not rough.any():
-            break
-        low, width = low[rough], width[rough] / 2
-        low, width = np.vstack([low, low + width]), np.vstack([width, width])
-    table = np.vstack(panels)
-    low, width, density = np.hsplit(table[np.argsort(table[:, 0])], [1, 2])
 
-    tau = unit * np.sinh(low + width * (_NODES + 1) / 2).ravel()
+    tau = unit * np.sinh(nodes(edges[:-1], edges[1:])).ravel()
     weights = (density * _WEIGHTS).ravel()
     cells = np.r_[start, (low + width * (_CELL_EDGES[1:] + 1) / 2).ravel()]
     mass = np.maximum(density @ _CELL_MASS, 0).ravel()

@@ -1,4 +1,4 @@
-"""The data of a value-added problem: an estimate, its standard error and covariates a unit."""
+"""The data of a value-added problem: each unit's estimate, standard error and covariates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from quasibayes.core.limits import MAX_PARAMETERS, check_limit
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.inputs import check_full_rank, design_from_formula
 
 
+@stored("units")
 @dataclass(frozen=True, eq=False, repr=False)
 class Units:
     """Complete rows of the user's data, in the user's order."""

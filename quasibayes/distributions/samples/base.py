@@ -63,7 +63,7 @@ class Sample(ABC):
         columns = {name: read_numbers(values, name) for name, values in given.items()}
         lengths = {name: len(values) for name, values in columns.items() if values.ndim}
         if len(set(lengths.values())) > 1:
-            raise ValueError(f"lengths differ: {lengths}; give one value, or one an observation")
+            raise ValueError(f"lengths differ: {lengths}; give one value, or one per observation")
         if 0 in lengths.values():
             raise ValueError("the sample is empty; give at least one observation")
         shape = tuple(set(lengths.values()))
@@ -140,7 +140,9 @@ class Sample(ABC):
         check_indexes(**vars(self)["_labelled"], counts=counts)
         counts = np.atleast_1d(read_numbers(counts, "counts"))
         if len(counts) != len(self):
-            raise ValueError(f"{len(counts)} counts for {len(self)} observations; give one each")
+            raise ValueError(
+                f"{len(counts)} counts for {len(self)} observations; give one per observation"
+            )
         require(counts >= 0, counts, "counts cannot be negative")
         require(counts.any(), counts, "some count must be positive")
         return counts

@@ -14,8 +14,8 @@ from quasibayes.distributions.priors import DiscretePrior
 from quasibayes.distributions.samples.base import Sample, check_sample
 
 NO_DENSITY = (
-    "priors on a grid have no density to bound; pass continuous components, such as "
-    "components=normal_scale_mixture(sample)"
+    "priors with point masses have no density to bound there; pass continuous components, such as "
+    "components=normal_scale_mixture(sample, point_mass=False)"
 )
 
 

@@ -60,6 +60,9 @@ class _AtMost(Sample):
     def __len__(self) -> int:
         return len(self.sample)
 
+    def __getitem__(self, rows: Any) -> "_AtMost":
+        return _AtMost(self.sample[rows])
+
 
 def _marginal_cdf(sample: Sample, prior: Prior) -> Array:
     normal_noise = isinstance(sample, NormalSample | FoldedNormalSample)
@@ -101,7 +104,7 @@ def read_class(
         if grid is not None:
             raise ValueError("both grid and components were given; choose one")
         _check_size(len(components), "components")
-        members = [as_prior(component) for component in components]
+        members = [as_prior(component, "a component") for component in components]
         for member in members:
             check_support(sample, *member.support(), what=f"the component {member}")
         return Components(np.array(members, dtype=object))
@@ -120,8 +123,10 @@ def _check_size(size: int, what: str) -> None:
         raise ValueError(f"there are {size} {what}; give between 1 and {MAX_MEMBERS}")
 
 
-def normal_scale_mixture(sample: Sample, mean: float = 0.0, ratio: float = 1.2) -> list[Any]:
-    """Normal components whose mixtures are symmetric, unimodal and have a density.
+def normal_scale_mixture(
+    sample: Sample, mean: float = 0.0, ratio: float = 1.2, *, point_mass: bool = True
+) -> list[Any]:
+    """A point mass and normal components, whose mixtures are symmetric and unimodal.
 
     Parameters
     ----------
@@ -132,11 +137,14 @@ def normal_scale_mixture(sample: Sample, mean: float = 0.0, ratio: float = 1.2) 
         The components' common mean.
     ratio : float
         The factor between successive standard deviations.
+    point_mass : bool
+        Whether effects may equal `mean` exactly. Without that, every mixture has a density, and
+        none gives a false sign rate above one half.
 
     Returns
     -------
     list
-        Frozen normal distributions, for the `components` of `npmle` or `confidence_interval`.
+        The `components` for `npmle` or `confidence_interval`, from the narrowest to the widest.
     """
     check_sample(sample)
     if not ratio > 1:
@@ -146,4 +154,5 @@ def normal_scale_mixture(sample: Sample, mean: float = 0.0, ratio: float = 1.2) 
     largest = max(2 * np.max(np.abs(centre - read_numbers(mean, "mean"))), 10 * smallest)
     size = int(np.ceil(np.log(largest / smallest) / np.log(ratio))) + 1
     _check_size(size, "components at this ratio")
-    return [stats.norm(mean, smallest * ratio**power) for power in range(size)]
+    normals = [stats.norm(mean, smallest * ratio**power) for power in range(size)]
+    return [DiscretePrior([mean])] * point_mass + normals

@@ -4,6 +4,8 @@ With shares s_i, densities f_i = sum_j w_j L_ji and the gradient D_j = sum_i s_i
 concavity puts the best mean log-likelihood at most max_j D_j - 1 above the present one.
 """
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import linalg, optimize
 
@@ -28,7 +30,7 @@ def maximise_likelihood(
     weights = _spread_start(matrix, shares) if start is None else start
     density = matrix.mix(weights)
     for _ in range(_MAX_STEPS):
-        weights, density = _feed_starved(matrix, shares, weights, density)
+        weights, density = _raise_low_densities(matrix, shares, weights, density)
         gradient = matrix.dot(shares / density)
         gap = max(gradient.max() - 1, 0.0)
         if gap <= tolerance:
@@ -39,7 +41,7 @@ def maximise_likelihood(
         weights, density = (1 - step) * weights + step * target, density + step * change
         weights, density = weights / weights.sum(), density / weights.sum()
     raise RuntimeError(
-        f"the likelihood gap is still {gap:.2g} an observation after {_MAX_STEPS} steps; "
+        f"the likelihood gap is still {gap:.2g} per observation after {_MAX_STEPS} steps; "
         f"raise tolerance from {tolerance:g}"
     )
 
@@ -53,17 +55,17 @@ def _spread_start(matrix: LikelihoodMatrix, shares: Array) -> Array:
     return np.bincount(np.where(poor, matrix.best, matrix.best // stride * stride), shares, size)
 
 
-def _feed_starved(
+def _raise_low_densities(
     matrix: LikelihoodMatrix, shares: Array, weights: Array, density: Array
 ) -> tuple[Array, Array]:
     """Give mass to observations whose density is far below their share.
 
     At the optimum none is below it, and a Newton step could only double such a density.
     """
-    starved = density < shares / 4
-    if not starved.any():
+    low = density < shares / 4
+    if not low.any():
         return weights, density
-    extra = np.bincount(matrix.best[starved], shares[starved], len(weights))
+    extra = np.bincount(matrix.best[low], shares[low], len(weights))
     total = 1 + extra.sum()
     return (weights + extra) / total, (density + matrix.mix(extra)) / total
 
@@ -104,7 +106,7 @@ def _nonnegative_step(curvature: Array, slope: Array, start: Array) -> Array:
         goal = root @ start[order] + linalg.solve_triangular(root, slope[order], trans="T")
         solution = np.zeros(len(order))
         if not free.all():
-            solution[tail], _ = optimize.nnls(root[tail, tail], goal[tail], maxiter=30 * len(order))
+            solution[tail] = _nonnegative_least_squares(root[tail, tail], goal[tail])
         if free.any():
             solution[head] = linalg.solve_triangular(
                 root[head, head], (goal - root @ solution)[head]
@@ -112,6 +114,16 @@ def _nonnegative_step(curvature: Array, slope: Array, start: Array) -> Array:
         if solution.min() >= 0:
             return solution[np.argsort(order)]
         free[order[solution < 0]] = False
+
+
+def _nonnegative_least_squares(matrix: Array, goal: Array) -> Array:
+    """NNLS, checked: SciPy 1.15 can stop short of the minimum without saying so."""
+    with suppress(RuntimeError):  # too many iterations
+        solution, _ = optimize.nnls(matrix, goal, maxiter=30 * len(goal))
+        slope = (goal - matrix @ solution) @ matrix
+        if np.where(solution > 0, abs(slope), slope).max() <= 1e-12 * abs(goal @ matrix).max():
+            return solution
+    return optimize.lsq_linear(matrix, goal, (0, np.inf), method="bvls", tol=1e-14).x.clip(min=0)
 
 
 def _step_length(shares: Array, relative_change: Array, added_mass: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from quasibayes.core.typing import Array
 from quasibayes.distributions.samples.base import Sample, tabulate
-from quasibayes.empirical.fitting.classes import PriorClass, read_class
+from quasibayes.empirical.fitting.classes import GridPoints, PriorClass, read_class
 from quasibayes.empirical.fitting.grids import default_grid
 from quasibayes.empirical.fitting.likelihood import LikelihoodMatrix
 from quasibayes.empirical.fitting.newton import maximise_likelihood
@@ -43,7 +43,7 @@ def npmle(
     components : sequence of distributions, optional
         Fit a mixture of these in place of a grid; see `normal_scale_mixture`.
     tolerance : float
-        The largest certified likelihood gap, per observation.
+        The most by which the log-likelihood may fall short of its maximum, per observation.
 
     Returns
     -------
@@ -65,7 +65,8 @@ def fit_class(
     start = _binned_start(sample, counts, priors)
     weights, loglik, gap = maximise_likelihood(matrix, counts, tolerance, start)
     nobs = float(counts.sum())
-    return NonparametricFit(priors.prior(weights), loglik, nobs, gap, priors.members, weights)
+    grid = priors.members if isinstance(priors, GridPoints) else list(priors.members)
+    return NonparametricFit(priors.prior(weights), loglik, nobs, gap, grid, weights)
 
 
 def _default_grid(sample: Sample) -> Array:

@@ -17,7 +17,7 @@ _CELL_WIDTH = 0.4  # in standard errors
 
 
 def marginal_cdf(sample: Sample, counts: Array, priors: PriorClass, cuts: Array) -> Array:
-    """P(Z <= cut) for a unit drawn from the sample; a row a cut and a column a member."""
+    """P(Z <= cut) for a unit drawn from the sample; one row per cut, one column per member."""
     rows, shares = _representative_designs(sample, counts)
     total = np.zeros((len(priors.members), len(cuts)))
     for row, share in zip(rows, shares, strict=True):

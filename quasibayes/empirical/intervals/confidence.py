@@ -5,18 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from quasibayes.core.checks import check_alpha
 from quasibayes.core.typing import Array
 from quasibayes.distributions.laws import normalise
 from quasibayes.distributions.posterior import Update
 from quasibayes.distributions.priors import check_support
 from quasibayes.distributions.samples.base import Sample, require, tabulate
 from quasibayes.empirical.estimands.base import (
+    NO_DENSITY,
     Estimand,
     LinearEstimand,
     PosteriorEstimand,
     RatioEstimand,
 )
-from quasibayes.empirical.estimands.posterior import LocalFalseSignRate, PosteriorProbability
+from quasibayes.empirical.estimands.posterior import (
+    LocalFalseSignRate,
+    PosteriorDensity,
+    PosteriorProbability,
+)
+from quasibayes.empirical.estimands.prior import PriorDensity
 from quasibayes.empirical.fitting.classes import GridPoints, PriorClass, read_class
 from quasibayes.empirical.fitting.grids import default_grid, finer_points
 from quasibayes.empirical.fitting.nonparametric import fit_class
@@ -81,8 +88,7 @@ def confidence_interval(
             f"method is {method!r}; choose 'chi2', 'dkw' or 'amari'. There is no plug-in "
             "interval, since one fitted prior says nothing of the others that fit as well."
         )
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha is {alpha}; give one minus the level, such as 0.05")
+    check_alpha(alpha)
     ratios = _as_ratios(estimand)
     sample, counts = tabulate(sample, counts)
     require(counts == np.round(counts), counts, "counts must be whole numbers of observations")
@@ -146,6 +152,10 @@ def _coefficients(
 ) -> tuple[Array, Array]:
     """The estimand and its log denominator under each member; a row for each of its points."""
     members = priors.members
+    if not isinstance(priors, GridPoints):
+        for x in _density_points(estimand):
+            if any(np.any(member.probability(x, x)) for member in members if not member.continuous):
+                raise ValueError(NO_DENSITY)
     if isinstance(estimand, LinearEstimand):
         values = (
             estimand.at(members) if isinstance(priors, GridPoints) else [*map(estimand, members)]
@@ -163,6 +173,14 @@ def _coefficients(
     if np.isneginf(logs).all(axis=0).any():
         raise ValueError(f"no prior in the class can produce {estimand}; widen the grid")
     return values.T, logs.T
+
+
+def _density_points(estimand: Estimand) -> list[Any]:
+    """The values of theta at which the estimand, or one of its terms, reads a density."""
+    parts = [
+        getattr(term, "ratio", term) for _, term in getattr(estimand, "terms", [(1, estimand)])
+    ]
+    return [part.x for part in parts if isinstance(part, PriorDensity | PosteriorDensity)]
 
 
 def _bounder(

@@ -1,14 +1,17 @@
 """A confidence interval, or a band of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.records import save_record, stored
 from quasibayes.empirical.estimands.base import Estimand
 
 
+@stored("confidence interval")
 @dataclass(frozen=True, eq=False, repr=False)
 class ConfidenceInterval:
     """Bounds on an estimand: numbers for one observation and arrays for a column.
@@ -21,7 +24,8 @@ class ConfidenceInterval:
         The estimand at the maximum likelihood prior of the class. The bounds do not use it.
     points : ndarray or None
         The observations, or values of theta, at which the estimand is taken: a band's x axis.
-    estimand : Estimand
+    estimand : Estimand or str
+        In a loaded result, its description.
     method : {"chi2", "dkw", "amari"}
     alpha : float
         One minus the level.
@@ -31,7 +35,7 @@ class ConfidenceInterval:
     upper: Any
     estimate: Any
     points: Any
-    estimand: Estimand
+    estimand: Estimand | str
     method: str
     alpha: float
 
@@ -53,10 +57,22 @@ class ConfidenceInterval:
         index = None if self.points is None else pd.Index(np.atleast_1d(self.points), name="at")
         return pd.DataFrame(columns, index)
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the result to a file that `quasibayes.load` opens.
+
+        The estimand is saved as its description.
+        """
+        save_record(replace(self, estimand=self._describe()), path)
+
+    def _describe(self) -> str:
+        if isinstance(self.estimand, str) or np.ndim(self.lower) == 0:
+            return str(self.estimand)
+        return type(self.estimand).__name__
+
     def __repr__(self) -> str:
         label = f"{100 * self.level:.4g}% {self.method}"
         if np.ndim(self.lower) == 0:
             return f"{label} interval for {self.estimand}: [{self.lower:.4g}, {self.upper:.4g}]"
         kind = "simultaneous" if self.simultaneous else "pointwise"
         with pd.option_context("display.float_format", "{:.4g}".format):
-            return f"{label} {kind} band for {type(self.estimand).__name__}\n{self.to_frame()}"
+            return f"{label} {kind} band for {self._describe()}\n{self.to_frame()}"
