@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from quasibayes import empirical as eb
 from quasibayes.decision import CheckLoss, LinearLoss, ZeroOneLoss, bayes_action, expected_loss
 
 SKEWED = stats.gamma(2, scale=3)
@@ -27,10 +28,10 @@ def test_formula_and_search_give_the_known_action(loss, function, exact):
 
 @pytest.mark.parametrize("scale", [1e-6, 1.0, 1e9])
 def test_linex_action_at_any_scale(scale):
-    def linex(action, theta):
+    def scaled(action, theta):
         return np.exp(2 * (action - theta) / scale) - 2 * (action - theta) / scale
 
-    assert bayes_action(stats.norm(3 * scale, scale), linex) == pytest.approx(2 * scale, rel=1e-5)
+    assert bayes_action(stats.norm(3 * scale, scale), scaled) == pytest.approx(2 * scale, rel=1e-5)
 
 
 def test_search_leaves_the_posteriors_range():
@@ -117,3 +118,52 @@ def test_unequal_costs_move_the_cut_to_a_quantile():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def linex(c):
+    return lambda action, theta: np.exp(c * (action - theta)) - c * (action - theta) - 1
+
+
+@pytest.mark.parametrize("c", [4, 10, -10, 20])
+def test_steep_linex_on_a_normal(c):
+    assert bayes_action(stats.norm(), linex(c)) == pytest.approx(-c / 2, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("posterior", "c", "log_mgf"),
+    [
+        (stats.gamma(2), -0.9, -2 * np.log(0.1)),
+        (stats.poisson(3), -3, 3 * np.expm1(3)),
+        (eb.Posterior(eb.NormalSample(0, 2**0.5), stats.norm(0, 2**0.5)), 10, 50),
+        (eb.Posterior(eb.NormalSample(0, 2**0.5), stats.gennorm(2, scale=2)), 10, 50),
+    ],
+)
+def test_steep_linex_follows_the_moment_generating_function(posterior, c, log_mgf):
+    assert bayes_action(posterior, linex(c)) == pytest.approx(-log_mgf / c, rel=1e-6)
+
+
+@pytest.mark.parametrize("c", [40, 100])
+def test_linex_beyond_floating_point_is_refused(c):
+    with pytest.raises(ValueError, match="expected loss"):
+        bayes_action(stats.norm(), linex(c))
+
+
+POINTS = stats.rv_discrete(values=([0, 0.5, 2.5], [0.4, 0.4, 0.2]))
+
+
+@pytest.mark.parametrize(
+    ("posterior", "mean"),
+    [
+        (POINTS, 0.7),
+        (POINTS(), 0.7),
+        (POINTS(loc=[0.1, 1]), [0.8, 1.7]),
+        (stats.poisson(3, loc=0.1), 3.1),
+        (stats.binom(10, [0.3, 0.5], loc=-0.7), [2.3, 4.3]),
+    ],
+)
+def test_discrete_distributions_off_the_integers(posterior, mean):
+    assert_allclose(bayes_action(posterior), mean)
+
+
+def test_a_shifted_lattice_as_a_prior():
+    assert eb.PriorMean()(stats.poisson(3, loc=0.1)) == pytest.approx(3.1)

@@ -176,3 +176,10 @@ def test_beta_prior_matches_a_beta_binomial_fit():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         eb.npmle(eb.PoissonSample(pd.Series([0, 3])), **options)
+
+
+def test_the_npmle_survives_a_wrong_answer_from_nnls(monkeypatch):
+    z, se = heteroskedastic(200)
+    monkeypatch.setattr("scipy.optimize.nnls", lambda a, b, maxiter: (np.ones(len(b)), 0.0))
+    fit = eb.npmle(eb.NormalSample(z, se))
+    assert_certified(fit, stats.norm.logpdf(z, fit.grid[:, None], se))

@@ -8,7 +8,8 @@ from scipy import optimize, stats
 from quasibayes import empirical as eb
 from quasibayes.empirical.fitting.classes import GridPoints
 from quasibayes.empirical.intervals import localization
-from quasibayes.empirical.intervals.cells import marginal_cdf
+from quasibayes.empirical.intervals.cells import Cells, marginal_cdf
+from quasibayes.empirical.intervals.chi_square import ChiSquareLocalization
 
 METHODS = ["dkw", "chi2", "amari"]
 GRID = np.linspace(-5, 5, 41)
@@ -160,7 +161,7 @@ def test_a_class_that_cannot_fit_is_reported(method):
     ("estimand", "options", "error", "message"),
     [
         (MEAN_AT_ONE, {"method": "npmle"}, ValueError, "no plug-in"),
-        (MEAN_AT_ONE, {"alpha": 95}, ValueError, "one minus the level"),
+        (MEAN_AT_ONE, {"alpha": 95}, ValueError, "alpha is 95; pass a level"),
         (MEAN_AT_ONE, {"counts": np.full(20, 0.05)}, ValueError, "whole numbers"),
         (eb.PriorDensity(0), {}, ValueError, "no density"),
         (MEAN_AT_ONE.sample, {}, TypeError, "pass an estimand"),
@@ -169,3 +170,40 @@ def test_a_class_that_cannot_fit_is_reported(method):
 def test_misuse_is_named(estimand, options, error, message):
     with pytest.raises(error, match=message):
         eb.confidence_interval(estimand, z_scores(20), **{"method": "dkw"} | options)
+
+
+def test_lord_and_cressies_second_sample(reference_data):
+    data = reference_data("lord_cressie_test_scores")
+    published = data.dropna(subset="Lower2").sort_values("x")
+    counts, grid = data.set_index("x")["N2"].sort_index().to_numpy(), np.linspace(0, 1, 300)
+    pool = np.eye(17)[:, np.maximum(np.arange(21) - 4, 0)]  # scores 0 to 4 share a cell
+    probabilities = pool @ stats.binom.pmf(np.arange(21)[:, None], 20, grid)
+    cells = Cells(pool @ counts / counts.sum(), probabilities, np.zeros(17, int), counts.sum())
+    region = ChiSquareLocalization(cells, 0.05)
+    band = [
+        localization.RatioBounds(region, grid, stats.binom.logpmf(x, 20, grid)).range()
+        for x in published.x
+    ]
+    errors = abs(band - published[["Lower2", "Upper2"]].to_numpy())
+    assert (errors < 0.002).sum() >= 18
+
+
+def test_a_scale_mixture_covers_the_false_sign_rate_of_sparse_effects():
+    rng = np.random.default_rng(0)
+    sample = eb.StandardNormalSample(rng.normal(rng.normal(0, 2, 2000) * (rng.random(2000) < 0.5)))
+    null = stats.norm.pdf(0) / (stats.norm.pdf(0) + stats.norm.pdf(0, 0, np.sqrt(5)))
+    rate = eb.LocalFalseSignRate(eb.StandardNormalSample(0))
+    lower, upper = ends(rate, sample, method="chi2", components=eb.normal_scale_mixture(sample))
+    assert lower < null + (1 - null) / 2 < upper < 1
+
+
+def test_a_density_is_not_bounded_at_a_point_mass():
+    sample = z_scores(2000)
+    with pytest.raises(ValueError, match="point_mass=False"):
+        ends(
+            2 * eb.PriorDensity(0), sample, method="dkw", components=eb.normal_scale_mixture(sample)
+        )
+    for x in (0, 0.5):
+        components = eb.normal_scale_mixture(sample, point_mass=x != 0)
+        lower, upper = ends(eb.PriorDensity(x), sample, method="dkw", components=components)
+        assert lower < stats.norm.pdf(x) < upper
