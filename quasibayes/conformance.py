@@ -10,9 +10,8 @@ import pandas as pd
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.protocol.losses import LossObjective
-from quasibayes.protocol.moments import MomentObjective
-from quasibayes.protocol.objective import BaseObjective, Objective, complete
+from quasibayes.protocol.capabilities import capabilities
+from quasibayes.protocol.objective import Objective, complete
 from quasibayes.numerics import differences
 from quasibayes.optimization.criteria import criterion_function
 from quasibayes.optimization.starts import default_start
@@ -97,9 +96,9 @@ def _protocol_checks(objective: Objective, thetas: Array) -> Iterator[Check]:
     yield "it can be sent to a worker", survives_pickling
 
 
-def _extra_checks(model: BaseObjective, thetas: Array) -> Iterator[Check]:
-    theta = thetas[0]
-    if isinstance(model, LossObjective):
+def _extra_checks(model: Any, thetas: Array) -> Iterator[Check]:
+    theta, offers = thetas[0], capabilities(model)
+    if "losses" in offers:
         yield (
             "the criterion is the mean loss",
             lambda: _close(
@@ -107,11 +106,11 @@ def _extra_checks(model: BaseObjective, thetas: Array) -> Iterator[Check]:
                 [model.scheme.mean(model.losses(point)) for point in thetas],
             ),
         )
-    if not isinstance(model, MomentObjective):
+    if "moments" not in offers:
         return
 
     def is_quadratic_form() -> bool:
-        pairs = zip(thetas, model.mean_moments(thetas), strict=True)
+        pairs = zip(thetas, model.mean_moments(thetas) + model.shift, strict=True)
         halves = [np.square(mean @ model.weight_root(point)).sum() / 2 for point, mean in pairs]
         return _close(model.criterion(thetas), halves)
 
@@ -124,13 +123,14 @@ def _extra_checks(model: BaseObjective, thetas: Array) -> Iterator[Check]:
             1e-9,
         )
 
-    yield "the criterion is g'Wg / 2", is_quadratic_form
+    if "least squares" in offers:
+        yield "the criterion is g'Wg / 2", is_quadratic_form
     yield "g and S agree across their methods", paths_agree
     if model.smooth is not False and model.jacobian(theta) is not None:
         yield "the Jacobian matches differences", lambda: _jacobian_matches(model, theta, model.box)
 
 
-def _jacobian_matches(model: MomentObjective, theta: Array, box: Box) -> bool:
+def _jacobian_matches(model: Any, theta: Array, box: Box) -> bool:
     basis = differences.axis_basis(criterion_function(Evaluator(model)), theta, box)[0]
     numeric = differences.jacobian(model.mean_moments, theta, basis, differences.FINE, box)
     errors = np.abs(np.asarray(model.jacobian(theta)) @ basis - numeric)

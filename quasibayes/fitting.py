@@ -1,38 +1,30 @@
 """The entry point for the quasi-posterior."""
 
 import warnings
-from contextlib import ExitStack
-from functools import partial
-from numbers import Real
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from quasibayes.core.checks import check_positive
 from quasibayes.core.limits import MAX_ESS, MAX_STORED_VALUES, check_limit
-from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Seed
 from quasibayes.distributions.joint_prior import JointPrior
-from quasibayes.execution.checkpoint import Journal
-from quasibayes.execution.evaluator import Evaluator, run_task
-from quasibayes.protocol.objective import Objective, complete
-from quasibayes.results.fit import FitResult
-from quasibayes.sampling.adjustment import adjusted_covariance
-from quasibayes.sampling.diagnostics import Diagnostics
-from quasibayes.sampling.mixture import Mixture
-from quasibayes.sampling.narrowing import narrowed_default
-from quasibayes.sampling.run import Sample, sample
-from quasibayes.sampling.target import Target
-from quasibayes.sampling.tempering import explore
-from quasibayes.sampling.warm_start import is_round, sample_warm
-from quasibayes.sampling.warmup import Tuning, warm_up
-from quasibayes.optimization.minimum import infer, minimize
+from quasibayes.execution.evaluator import Evaluator, evaluating
+from quasibayes.intervals.rule import posterior_rule
+from quasibayes.minimizing import ConvergenceWarning
+from quasibayes.optimization.default_prior import complete_prior, default_box, posterior_guess
+from quasibayes.optimization.minimum import describe_minimum, minimize
 from quasibayes.optimization.pilot import find_pilot, needs_pilot
-
-
-class ConvergenceWarning(UserWarning):
-    """The budget ended before the chains converged."""
+from quasibayes.protocol.objective import Objective, complete
+from quasibayes.results.assembly import extremum_result, moment_table
+from quasibayes.results.extremum import NOT_CONVERGED
+from quasibayes.results.fit import FitResult
+from quasibayes.sampling.posterior import Settings, draw_posterior
+from quasibayes.sampling.search import global_minimum
+from quasibayes.optimization.criteria import is_quadratic
+from quasibayes.sampling.warm_start import is_near_normal
 
 
 def fit(
@@ -57,7 +49,8 @@ def fit(
     prior : mapping or distribution, optional
         Maps a name to ``(low, high)`` or a frozen ``scipy.stats`` distribution, or a tuple of
         names to a joint distribution. A joint distribution alone covers all parameters, in
-        order. Parameters left out are flat within ten standard errors of a pilot estimate.
+        order. Parameters left out get Jeffreys's prior within ten standard errors of a pilot
+        estimate, with any controls profiled out.
     ess : float
         The bulk effective sample size that every parameter must reach.
     scale : float
@@ -70,16 +63,17 @@ def fit(
         effective draw, and at least a million. If it ends first, the result keeps its draws and
         says that it has not converged.
     warm_start : FitResult, optional
-        A fit of a neighbouring model, such as the next quantile. If its draws form one round hill
-        well inside the prior, this fit skips tempering and shortens warm-up. It explores in full
-        after all if its own prior is wide, or its draws are awkward or come near an edge.
+        A fit of a neighbouring model, such as the next quantile. It serves only as evidence: if its
+        draws are near normal and clear of the prior's edges, this fit tries a short warm-up from
+        its own pilot, and explores in full if its own draws are not. No draw is reused.
     n_jobs : int
         Local processes that share the work; -1 for every core. It never changes the draws.
     executor : dask.distributed.Client or concurrent.futures.Executor, optional
         Where to evaluate instead.
     checkpoint : path-like, optional
         A file that keeps finished evaluations. The same call resumes from it after any
-        interruption, and ends with the draws that it would have had.
+        interruption, and ends with the draws that it would have had. Any other fit of the same
+        model uses the evaluations that it meets again.
     progress : bool
         Whether long work shows a progress bar.
 
@@ -88,99 +82,66 @@ def fit(
     FitResult
     """
     model = complete(objective)
-    _check_sizes(ess, scale, budget, len(model.names))
-    budget = int(max(500 * ess, 1_000_000) if budget is None else budget)
+    ess, scale = check_positive(ess, "ess"), check_positive(scale, "scale")
+    check_limit(ess, MAX_ESS, "effective draws (ess)", "ask for fewer")
+    check_limit(4 * ess * len(model.names), MAX_STORED_VALUES, "stored values", "lower ess")
+    budget = int(max(500 * ess, 1_000_000) if budget is None else check_positive(budget, "budget"))
     stated = JointPrior.read(prior, model.names, model.box)
-    warm = _vouches(warm_start, model.names)
+    settings = Settings(ess, scale, budget, _is_regular(warm_start, model.names))
     entropy = int(np.random.default_rng(seed).integers(2**63))
-    with ExitStack() as stack:
-        workers = journal = None
-        if n_jobs != 1 or executor is not None:
-            from quasibayes.execution.workers import Workers
-
-            task = partial(run_task, model)
-            workers = stack.enter_context(Workers(task, n_jobs=n_jobs, executor=executor))
-        if checkpoint is not None:
-            identity = {
-                "parameter list": model.names,
-                "sample size": model.nobs,
-                "prior": stated.describe(),
-                "ess, scale, budget and warm start": [float(ess), float(scale), budget, warm],
-            }
-            journal = stack.enter_context(Journal(checkpoint, identity, entropy, seed is not None))
-            entropy = journal.entropy
-        evaluate = Evaluator(
-            model, workers, journal, stack.enter_context(Progress(enabled=progress))
-        )
-        result = _fit(evaluate, stated, ess, scale, budget, warm, np.random.default_rng(entropy))
+    where = {"n_jobs": n_jobs, "executor": executor, "checkpoint": checkpoint}
+    with evaluating(model, progress=progress, **where) as evaluate:
+        if (file := evaluate.run.checkpoint) is not None:
+            file.entropy = entropy = file.entropy if seed is None and file.entropy else entropy
+        result = _fit(evaluate, stated, settings, np.random.default_rng(entropy))
     if not result.diagnostics.converged:
         warnings.warn(result.diagnostics.notes()[0], ConvergenceWarning, stacklevel=2)
+    elif not result.extremum.converged:
+        warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=2)
     return result
 
 
 def _fit(
-    evaluate: Evaluator,
-    stated: JointPrior,
-    ess: float,
-    scale: float,
-    budget: int,
-    warm: bool,
-    rng: np.random.Generator,
+    evaluate: Evaluator, stated: JointPrior, settings: Settings, rng: np.random.Generator
 ) -> FitResult:
-    model, box = evaluate.objective, stated.support
-    evaluate.progress.stage("Finding a pilot")
-    prior, pilot, guess, rate = stated, None, None, 1.0
-    if needs_pilot(model, stated):
-        pilot = find_pilot(evaluate, stated, rng)
-        mode, root = pilot.posterior_guess(stated, scale)
-        prior, rate = stated.with_default(pilot.default_box(scale, mode)), pilot.rate
-        guess = Mixture.single(mode, root, 16.0)
+    box, prior, pilot, starts, scale = stated.support, stated, None, [], settings.scale
+    evaluate.run.progress.stage("Finding a pilot")
+    if (stated.default & box.finite).any():  # a fixed seed, as the default prior depends on it
+        evaluate, pilot, lowest = global_minimum(evaluate, stated, np.random.default_rng(0))
+        starts = [lowest.theta]
+    elif needs_pilot(evaluate, stated):
+        evaluate, pilot = find_pilot(evaluate, stated)
+    if pilot is not None:
+        near = default_box(pilot, scale, posterior_guess(pilot, stated, scale)[0])
+        prior = complete_prior(evaluate, pilot, stated, near)
+    posterior = draw_posterior(evaluate, pilot, prior, settings, rng)
 
-    target = Target(evaluate, prior, scale * rate, ess)
-    drawn = None
-    if warm and pilot is not None and guess is not None:
-        near = pilot.default_box(scale)
-        drawn = sample_warm(target, guess, near, rng, ess=ess, budget=0.2 * budget)
-    if drawn is None:
-        tuning = _adapt(target, guess, rng, ess, budget)
-        if pilot is not None and (narrower := narrowed_default(target, pilot, tuning.archive)):
-            target.prior = prior.with_default(narrower)
-            tuning = _adapt(target, guess, rng, ess, budget)
-        drawn = sample(target, tuning, rng, ess=ess, budget=budget)
-
-    evaluate.progress.stage("Minimising")
-    candidates = drawn.population.candidates(target)
-    extremum = infer(evaluate, minimize(evaluate, candidates, pilot, box, rng), box, rate)
+    evaluate.run.progress.stage("Minimising")
+    if pilot is not None and is_quadratic(evaluate):
+        found = pilot.optimum
+    else:
+        found = minimize(evaluate, np.vstack([posterior.candidates, *starts]), pilot, box, rng)
+    minimum = describe_minimum(evaluate, found, pilot, box)
+    extremum = extremum_result(evaluate, minimum, checked=stated.uniform)
+    draws, nobs, table = posterior.chains.reshape(-1, len(box.low)), extremum.nobs, None
+    if extremum.moments is not None:
+        table = moment_table(evaluate, *evaluate.moments_at(draws.mean(axis=0)))
+    inverse_hessian = scale * nobs * np.atleast_2d(np.cov(draws, rowvar=False))
     return FitResult(
-        chains=drawn.draws,
-        criteria=drawn.energies / (scale * rate * model.nobs),
-        scale=float(scale),
-        learning_rate=rate,
-        prior=target.prior,
+        chains=posterior.chains,
+        criteria=posterior.criteria,
+        scale=scale,
+        learning_rate=minimum.rate,
+        prior=prior,
         extremum=extremum,
-        adjusted=adjusted_covariance(target, drawn, extremum, scale, rate),
-        diagnostics=_diagnose(drawn, target, ess, budget),
+        adjusted=extremum.curvature.adjusted(inverse_hessian, nobs),
+        diagnostics=replace(posterior.diagnostics, evaluations=evaluate.run.count),
+        rule=posterior_rule(extremum.rule, evaluate, minimum, prior, draws, scale),
+        moment_table=table,
     )
 
 
-def _adapt(
-    target: Target, guess: Mixture | None, rng: np.random.Generator, ess: float, budget: int
-) -> Tuning:
-    target.evaluate.progress.stage("Exploring")
-    exploration = explore(target, rng, strict=guess is None, budget=0.4 * budget)
-    target.evaluate.progress.stage("Adapting")
-    return warm_up(target, exploration, guess, rng, ess=ess, budget=0.6 * budget)
-
-
-def _check_sizes(ess: float, scale: float, budget: int | None, parameters: int) -> None:
-    for name, value in ("ess", ess), ("scale", scale), ("budget", 1 if budget is None else budget):
-        if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < np.inf:
-            raise ValueError(f"{name} is {value!r}; pass a positive number.")
-    check_limit(ess, MAX_ESS, "effective draws (ess)", "ask for fewer")
-    check_limit(4 * ess * parameters, MAX_STORED_VALUES, "stored values", "lower ess")
-
-
-def _vouches(neighbour: FitResult | None, names: list[str]) -> bool:
+def _is_regular(neighbour: FitResult | None, names: list[str]) -> bool:
     """Whether a neighbouring fit found nothing that calls for exploration."""
     if neighbour is None:
         return False
@@ -192,19 +153,4 @@ def _vouches(neighbour: FitResult | None, names: list[str]) -> bool:
             "neighbouring model with the same ones."
         )
     draws = neighbour.chains.reshape(-1, len(names))
-    return neighbour.diagnostics.converged and is_round(draws, neighbour.prior.support)
-
-
-def _diagnose(drawn: Sample, target: Target, ess: float, budget: int) -> Diagnostics:
-    names, example = target.prior.names, target.rejected_theta
-    return Diagnostics(
-        ess=pd.Series(drawn.ess, names, name="ess"),
-        rhat=pd.Series(drawn.rhat, names, name="rhat"),
-        mcse=pd.Series(drawn.mcse, names, name="mcse"),
-        converged=drawn.converged,
-        evaluations=target.evaluate.count,
-        requested_ess=ess,
-        budget=budget,
-        rejected=target.rejected,
-        rejected_theta=None if example is None else dict(zip(names, example.tolist(), strict=True)),
-    )
+    return neighbour.diagnostics.converged and is_near_normal(draws, neighbour.prior.support)

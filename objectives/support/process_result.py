@@ -16,7 +16,7 @@ from objectives.support.suprema import supremum
 from quasibayes.core.box import check_names
 from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
 from quasibayes.core.typing import Array
-from quasibayes.results.estimate import check_alpha
+from quasibayes.core.checks import check_alpha
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,11 +1,15 @@
 """Users' functions of the parameters, and their derivatives."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from quasibayes.core.typing import Array
+
+HUGE = 1e150  # stands for an overflow
 
 
 class Parameters(np.ndarray):
@@ -16,7 +20,7 @@ class Parameters(np.ndarray):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             if key not in self.positions:
-                raise KeyError(f"{key!r} is no parameter; use one of {list(self.positions)}.")
+                raise KeyError(f"{key!r} is not a parameter; use one of {list(self.positions)}.")
             key = self.positions[key]
         return self.view(np.ndarray)[key]
 
@@ -48,6 +52,18 @@ class ParameterFunction:
                 "or a prior, to where it is defined."
             )
         return rows
+
+    def far(self, thetas: Array) -> Array:
+        """Finite values at points so far out that the function may overflow or be undefined.
+
+        An undefined value is replaced by that of the nearest row that has one.
+        """
+        rows = np.full((len(thetas), len(self.labels)), np.nan)
+        for row, theta in zip(rows, thetas, strict=True):
+            with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
+                value = self._call(theta)
+                row[:] = np.ravel(list(value.values()) if isinstance(value, Mapping) else value)
+        return pd.DataFrame(rows).ffill().bfill().fillna(0).to_numpy().clip(-HUGE, HUGE)
 
     def gradient(self, theta: Array, errors: Array) -> Array:
         """Central differences, of shape (outputs, k), with steps scaled to the standard errors."""

@@ -74,6 +74,10 @@ class RobustRegion:
                 (highs if rising else lows).append(np.inf if rising else -np.inf)
         return min(lows), max(highs)
 
+    def limits(self, j: int, alpha: float) -> tuple[float, float]:
+        """The range of parameter ``j`` over the 1 - ``alpha`` region."""
+        return self.interval(lambda thetas: thetas[:, [j]], np.eye(len(self.covariance))[j], alpha)
+
     def test(self, values: Values, gradients: Array, estimate: Array) -> ChiSquareTest:
         """Test that ``values`` is zero. One restriction stands if the interval spans it."""
         statistic, count = np.inf, len(gradients)

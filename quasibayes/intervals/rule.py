@@ -15,7 +15,8 @@ from quasibayes.intervals.profiles import Landscape
 from quasibayes.intervals.region import RobustRegion
 from quasibayes.intervals.weak import DISTORTION, LEVEL, REASONS, weak_parameters
 from quasibayes.optimization.minimum import Minimum
-from quasibayes.protocol.capabilities import Offers
+from quasibayes.execution.evaluator import Evaluator
+from quasibayes.optimization.criteria import is_updated
 
 
 @stored("rule")
@@ -38,6 +39,8 @@ class IntervalRule:
         The parameters that get the robust interval, each with its reason.
     region : RobustRegion or None
     notes : list of str
+    coherent : bool
+        Whether tests invert the intervals. In results of format 1 they use ``covariance`` alone.
     """
 
     source: str
@@ -48,6 +51,7 @@ class IntervalRule:
     flags: dict[str, str] = field(default_factory=dict)
     region: Any = None
     notes: list[str] = field(default_factory=list)
+    coherent: bool = True
 
     @classmethod
     def normal(cls, source: str, covariance: Array) -> "IntervalRule":
@@ -76,7 +80,7 @@ def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
     theta = minimum.anchor.at.theta
     reach = critical_value(LEVEL, corrected.df) * np.sqrt(np.diag(covariance))
     for j in np.flatnonzero(checked).tolist():
-        ends = region.interval(lambda t, j=j: t[:, [j]], np.eye(k)[j], LEVEL + DISTORTION)  # type: ignore[misc]
+        ends = region.limits(j, LEVEL + DISTORTION)
         if np.abs(np.clip(ends, rule.box.low[j], rule.box.high[j]) - theta[j]).max() > reach[j]:
             flags.setdefault(j, "tied")
     sentences = [
@@ -96,19 +100,17 @@ def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
 
 def posterior_rule(
     rule: IntervalRule,
+    evaluate: Evaluator,
     minimum: Minimum,
-    offers: Offers,
     prior: JointPrior,
     draws: Array,
     scale: float,
-    nobs: int,
-    updated: bool,
 ) -> IntervalRule:
     """The extremum estimate's ``rule``, carried over to the posterior mean.
 
     Under a stated prior, or with no sandwich to trust, the draws give the interval its shape.
-    ``updated`` says whether the criterion is continuously updated.
     """
+    offers, nobs, updated = evaluate.offers, evaluate.objective.nobs, is_updated(evaluate)
     local, mean, stated = minimum.anchor, draws.mean(axis=0), not prior.default.all()
     posterior, others = np.atleast_2d(np.cov(draws, rowvar=False)), rule.notes[1:]
     arbitrary = "moments" in offers and "efficient" not in offers  # the posterior's scale

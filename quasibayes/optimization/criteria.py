@@ -22,6 +22,16 @@ def criterion_function(evaluate: Evaluator, rate: float = 1.0) -> Function:
     return fixed_weights(evaluate, objective.fixed_root, objective.shift)
 
 
+def is_updated(evaluate: Evaluator) -> bool:
+    """Whether the criterion is the continuously updated one."""
+    return "least squares" in evaluate.offers and evaluate.objective.fixed_root is None
+
+
+def is_quadratic(evaluate: Evaluator) -> bool:
+    """Whether the criterion is exactly quadratic, as linear moments under fixed weights are."""
+    return "linear" in evaluate.offers and evaluate.objective.fixed_root is not None
+
+
 def fixed_weights(evaluate: Evaluator, root: Array, shift: Array | float = 0.0) -> Function:
     """A moment objective's residuals under the weights ``root @ root.T``."""
     scaled = np.sqrt(evaluate.objective.nobs) * root

@@ -16,7 +16,7 @@ from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.weighting import covariance_root, standardize
 from quasibayes.numerics.differences import energy
 from quasibayes.numerics.newton import approach
-from quasibayes.optimization.criteria import criterion_function, padded_moments
+from quasibayes.optimization.criteria import criterion_function, is_updated, padded_moments
 from quasibayes.optimization.pilot import Pilot
 
 DEFAULT_WIDTH = 10.0  # standard errors on each side of the pilot
@@ -68,7 +68,7 @@ def default_box(pilot: Pilot, scale: float = 1.0, mode: Array | None = None) -> 
 def complete_prior(evaluate: Evaluator, pilot: Pilot, stated: JointPrior, box: Box) -> JointPrior:
     """Give the default prior, on ``box``, to the parameters that ``stated`` leaves out."""
     profile = pilot.concentration
-    varying = _is_updated(evaluate) or (profile is not None and profile.log_prior is not None)
+    varying = is_updated(evaluate) or (profile is not None and profile.log_prior is not None)
     # Finite bounds are sampled whole, unless the criterion levels off within them.
     unlimited = stated.support.finite & (not varying)
     if profile is not None:
@@ -91,14 +91,14 @@ def sampled_part(evaluate: Evaluator, pilot: Pilot | None, prior: JointPrior) ->
             evaluate = evaluate.revised(given_root=np.linalg.inv(np.linalg.qr(half, mode="r")))
     criterion, jeffreys = criterion_function(evaluate), bool(prior.default.any())
     slopes = None
-    if _is_updated(evaluate) and jeffreys and function is None and jacobian is not None:
+    if is_updated(evaluate) and jeffreys and function is None and jacobian is not None:
         slopes = jacobian[:, prior.default] @ covariance_root(
             _covariance(pilot, kept)[np.ix_(prior.default, prior.default)]
         )
 
     def terms(thetas: Array) -> tuple[Array, Array | float]:
         volume = function(thetas) if jeffreys and function is not None else 0.0
-        if not _is_updated(evaluate):
+        if not is_updated(evaluate):
             return energy(criterion(thetas)), volume
         parts = [_updated_terms(g, s, slopes) for g, s in padded_moments(evaluate, thetas)]
         halves, volumes = map(np.concatenate, zip(*parts, strict=True))
@@ -110,10 +110,6 @@ def sampled_part(evaluate: Evaluator, pilot: Pilot | None, prior: JointPrior) ->
 def _covariance(pilot: Pilot | None, kept: Array) -> Array:
     assert pilot is not None
     return pilot.laplace_root[kept] @ pilot.laplace_root[kept].T
-
-
-def _is_updated(evaluate: Evaluator) -> bool:
-    return "least squares" in evaluate.offers and evaluate.objective.fixed_root is None
 
 
 def _updated_terms(means: Array, covariances: Array, slopes: Array | None) -> tuple[Array, Array]:

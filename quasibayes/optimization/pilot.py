@@ -11,7 +11,7 @@ from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.weighting import covariance_root
 from quasibayes.numerics.newton import Optimum, approach, conditional_steps
 from quasibayes.optimization import degeneracy
-from quasibayes.optimization.criteria import criterion_function, polish
+from quasibayes.optimization.criteria import criterion_function, is_quadratic, is_updated, polish
 from quasibayes.optimization.curvature import Local, local_at
 from quasibayes.optimization.first_step import rough_gmm
 from quasibayes.optimization.starts import (
@@ -89,9 +89,9 @@ def find_pilot(
         rough = weighting.last
     # A descent on a step function cannot improve on a smoothed estimate.
     settled = own is not None and objective.smooth is False and bool(box.contains(own[0]))
-    if "linear" in evaluate.offers and evaluate.objective.fixed_root is not None:
-        rough = replace(rough, theta=objective.estimate_with(evaluate.objective.fixed_root))
-        settled = "least squares" in evaluate.offers and bool(box.contains(rough.theta))
+    if is_quadratic(evaluate):
+        rough = replace(rough, theta=evaluate.objective.estimate_with(evaluate.objective.fixed_root))
+        settled = bool(box.contains(rough.theta))
     rough = replace(rough, theta=box.clip(rough.theta))
     local, rate = _calibrate(evaluate, rough, box, rate, settled)
     if local.scores is not None and objective.scheme.automatic:
@@ -148,5 +148,5 @@ def _calibrate(
 def _settle(evaluate: Evaluator, rough: Optimum, box: Box, rate: float) -> Optimum:
     found = polish(evaluate, rough, box, rate)
     drift = np.linalg.norm(np.linalg.solve(rough.basis, found.theta - rough.theta))
-    updated = "least squares" in evaluate.offers and evaluate.objective.fixed_root is None
-    return replace(rough, smooth=found.smooth) if updated and drift > _CUE_DRIFT else found
+    escaped = is_updated(evaluate) and drift > _CUE_DRIFT
+    return replace(rough, smooth=found.smooth) if escaped else found

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from quasibayes.plots import canvas
 from quasibayes.plots.canvas import BLUE, COLOURS, GREY, MARKERS, PALE, plain
-from quasibayes.results.estimate import check_alpha
+from quasibayes.core.checks import check_alpha
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ _ROWS = 20
 def standard_errors(
     result: "FitResult", names: str | Sequence[str] | None = None, *, ax: "Axes | None" = None
 ) -> "Axes":
-    """The four standard errors side by side, as multiples of ``bse``.
+    """The standard errors side by side, as multiples of ``bse``.
 
     Parameters
     ----------

@@ -54,7 +54,7 @@ def profile(
     ax.axvline(centre, color="black", linestyle=":", label="Extremum estimate")
     pieces = np.reshape(curve.conf_set, (-1, 2))
     spans = [(low, high - low) for low, high in pieces.clip(left, right) if low < high]
-    robust = "robust " if result.objective.kind == "moments" else ""
+    robust = "robust " if "moments" in result.extremum.offers else ""
     label = f"{canvas.percent(alpha)} {robust}set"
     ax.broken_barh(spans, (0, curve.critical), color=PALE, linewidth=0, label=label)
     for edge, beyond, head in (left, pieces < left, "<"), (right, pieces > right, ">"):

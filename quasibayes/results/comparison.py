@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quasibayes.results.estimate import MARK_NOTE
 from quasibayes.tables.cells import Grid, format_cell
 from quasibayes.tables.documents import Table
 from quasibayes.tables.formats import Format
 
-_FLAG_NOTE = "! This standard error gives no valid interval; see that fit's summary and conf_int."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -85,7 +85,7 @@ def compare(results: Mapping[Any, Any]) -> Comparison:
         {label: _cells(model, names, nobs[label], flags[label]) for label, model in models.items()},
         index=[*(stub for name in names for stub in (name, "")), "N"],
     )
-    note = _FLAG_NOTE if any(flags.values()) else ""
+    note = MARK_NOTE if any(flags.values()) else ""
     return Comparison(cells, params=params, bse=bse, nobs=nobs, note=note)
 
 

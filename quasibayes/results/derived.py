@@ -1,21 +1,20 @@
 """Inference for any function of the parameters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from quasibayes.core.typing import Array
-from quasibayes.inference.functions import ParameterFunction
+from quasibayes.inference.functions import HUGE, ParameterFunction
+from quasibayes.inference.hypotheses import critical_value
+from quasibayes.intervals.rule import IntervalRule, stretched_quantiles
+from quasibayes.results.extremum import ExtremumResult
 from quasibayes.tables.documents import Table
 
-if TYPE_CHECKING:
-    from quasibayes.results.fit import FitResult
-
-_HUGE = 1e300
+_LINE = np.linspace(-1, 1, 9)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +29,8 @@ class Derived:
         Its posterior mean, standard error and interval, corrected as the fit's ``bse`` is.
     extremum, delta_se : Series
         Its value at the extremum estimate, and the delta-method standard error there.
+    flagged : list of str
+        The values that depend on a weakly identified parameter.
     """
 
     draws: pd.DataFrame
@@ -39,11 +40,14 @@ class Derived:
     upper: pd.Series
     extremum: pd.Series
     delta_se: pd.Series
+    flagged: list[str]
 
     def table(self) -> Table:
         """One row for each value of the function."""
         columns = ["estimate", "se", "lower", "upper", "extremum", "delta_se"]
-        return Table(pd.DataFrame({name: getattr(self, name) for name in columns}))
+        frame = pd.DataFrame({name: getattr(self, name) for name in columns})
+        marks = ["!" * (label in self.flagged) for label in frame.index]
+        return Table(frame.assign(weak=marks) if self.flagged else frame)
 
     def __repr__(self) -> str:
         return repr(self.table())
@@ -53,70 +57,48 @@ class Derived:
 
 
 def derive(
-    result: "FitResult", function: Callable[[Any], Any], alpha: float, replaced: dict[str, Any]
+    function: Callable[[Any], Any],
+    thetas: Array,
+    rule: IntervalRule,
+    extremum: ExtremumResult,
+    alpha: float,
 ) -> Derived:
-    """Push a fit's draws and its extremum estimate through ``function``.
-
-    ``replaced`` is the fit's record of the intervals that it replaced at this ``alpha``.
-    """
-    extremum, thetas = result.extremum, result.chains.reshape(-1, len(result.names))
-    mapped = ParameterFunction(function, result.names, extremum.theta)
-    values = mapped(thetas)
-    mean = values.mean(axis=0)
+    """Push a fit's draws and its extremum estimate through ``function``."""
+    mapped = ParameterFunction(function, extremum.names, extremum.theta)
+    values, centre, spreads = mapped(thetas), thetas.mean(axis=0), thetas.std(axis=0).clip(min=1e-300)
+    mean, gradient = values.mean(axis=0), mapped.gradient(extremum.theta, spreads)
+    # A step function, such as a simulated probability, has its slope only across the draws.
+    slopes = np.linalg.lstsq((thetas - centre) / spreads, values - mean)[0].T / spreads
+    slopes *= np.abs(slopes * spreads) > 1e-9 * values.std(axis=0)[:, None]
+    gradient = np.where(gradient.any(axis=1, keepdims=True), gradient, slopes)
 
     # Stretch the draws as bse stretches the posterior in the direction that the function follows.
-    spreads = thetas.std(axis=0).clip(min=1e-300)
-    centred = (thetas - thetas.mean(axis=0)) / spreads
-    slopes = np.linalg.lstsq(centred, values - mean)[0].T
-    raw = (centred @ slopes.T).std(axis=0, ddof=1)
-    stretch = _linear_errors(slopes / spreads, result.cov_params()) / raw.clip(min=1e-300)
-    lower, upper = mean + stretch * (np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0) - mean)
-
-    if replaced["intervals"]:
-        flagged = np.isin(result.names, list(replaced["intervals"]))
-        mixed = np.where(flagged, thetas[:50], thetas[-50:])
-        tolerant = ParameterFunction(partial(_or_else, function, mean), result.names, thetas[0])
-        depends = (tolerant(mixed) != values[-50:]).any(axis=0)
-        least, most = _range_over_region(tolerant, replaced, extremum.theta)
-        lower = np.where(depends, np.minimum(lower, least), lower)
-        upper = np.where(depends, np.maximum(upper, most), upper)
-
-    gradient = mapped.gradient(extremum.theta, spreads)
-    columns = (
-        mean,
-        stretch * values.std(axis=0, ddof=1),
-        lower,
-        upper,
-        mapped(extremum.theta[None])[0],
-        _linear_errors(gradient, extremum.cov_params()),
-    )
-    series = (pd.Series(column, mapped.labels) for column in columns)
-    return Derived(pd.DataFrame(values, columns=mapped.labels), *series)
+    raw = ((thetas - centre) @ slopes.T).std(axis=0, ddof=1).clip(min=1e-300)
+    errors = _linear_errors(slopes, rule.covariance) / raw * values.std(axis=0, ddof=1)
+    weak, ends, flagged = np.isin(extremum.names, list(rule.flags)), [], []
+    for i, used in enumerate(gradient != 0):
+        critical = critical_value(alpha, rule.df[used].min(initial=np.inf))
+        if (used & weak).any():
+            flagged.append(mapped.labels[i])
+        if (used & weak).any() and rule.coherent:
+            with np.errstate(all="ignore"):
+                found = rule.region.interval(lambda t, i=i: mapped.far(t)[:, [i]], gradient[i], alpha)
+            found = np.where(np.abs(found) < HUGE / 1e3, found, np.copysign(np.inf, found))
+            ends.append([min(found[0], mean[i]), max(found[1], mean[i])])
+        elif rule.from_draws[used].all():
+            ends.append(list(stretched_quantiles(values[:, i], errors[i], critical)))
+        else:  # its range along the ridge on which it changes fastest, to the ends of that interval
+            step = critical * rule.covariance @ slopes[i] / max(_linear_errors(slopes[[i]], rule.covariance)[0], 1e-300)
+            ends.append(_range_along(mapped, i, rule.box.clip(centre + np.outer(_LINE, step)), mean[i]))
+    columns = (mean, errors, *np.transpose(ends), mapped(extremum.theta[None])[0])
+    series = [pd.Series(c, mapped.labels) for c in (*columns, _linear_errors(gradient, extremum.rule.covariance))]
+    return Derived(pd.DataFrame(values, columns=mapped.labels), *series, flagged)  # type: ignore[arg-type]
 
 
-def _range_over_region(
-    function: ParameterFunction, region: dict[str, Any], estimate: Array
-) -> tuple[Array, Array]:
-    """The least and greatest values; infinite where they still grow at the remote points."""
-    near = function(np.array(region["points"] or [estimate]))
-    both = np.vstack([near, function(np.array(region["remote"]))]) if region["remote"] else near
-    least, most = both.min(axis=0), both.max(axis=0)
-    margin = 0.1 * np.ptp(near, axis=0)
-    return (
-        np.where((least < near.min(axis=0) - margin) | (least <= -_HUGE), -np.inf, least),
-        np.where((most > near.max(axis=0) + margin) | (most >= _HUGE), np.inf, most),
-    )
+def _range_along(function: ParameterFunction, i: int, points: Array, mean: float) -> list[float]:
+    values = np.append(function.far(points)[:, i], mean)
+    return [values.min(), values.max()]
 
 
-def _or_else(function: Callable[[Any], Any], default: Array, theta: Array) -> Array:
-    """The function's finite values, at points so far out that it may overflow or be undefined."""
-    try:
-        value = function(theta)
-    except (ArithmeticError, ValueError):
-        return default
-    values = np.array(list(value.values()) if isinstance(value, Mapping) else value, float).ravel()
-    return np.where(np.isnan(values), default, values.clip(-_HUGE, _HUGE))
-
-
-def _linear_errors(slopes: Array, covariance: pd.DataFrame) -> Array:
-    return np.sqrt(np.abs((slopes @ covariance.to_numpy() * slopes).sum(axis=1)))
+def _linear_errors(slopes: Array, covariance: Array) -> Array:
+    return np.sqrt(np.abs((slopes @ covariance * slopes).sum(axis=1)))

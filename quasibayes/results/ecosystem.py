@@ -1,13 +1,15 @@
 """Results in the terms of statsmodels, maketables and ArviZ."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from quasibayes.results.fit import FitResult
+from quasibayes.core.box import listed
+from quasibayes.core.typing import Array
+
+_WEAK = "Weakly identified"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Tabulable:
     @property
     def model(self: Any) -> ModelNames:
         """The outcome's and the parameters' names, as statsmodels calls them."""
-        description = self.objective.describe(self._at_extremum)
+        description = self.describe()
         return ModelNames(description.facts.get("Outcome", description.title), self.names)
 
     @property
@@ -39,15 +41,16 @@ class Tabulable:
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
-        return ["N"]
+        return ["N", *[_WEAK] * bool(getattr(self, "flagged", None))]
 
-    def __maketables_stat__(self: Any, key: str) -> float | None:
-        return self.nobs if key == "N" else None
+    def __maketables_stat__(self: Any, key: str) -> float | str | None:
+        return {"N": self.nobs, _WEAK: listed(self.flagged) or None}.get(key)
 
 
-def to_arviz(result: "FitResult") -> Any:
+def to_arviz(names: list[str], chains: Array) -> Any:
     """The chains as a DataTree, or as InferenceData under ArviZ 0, the newest for Python 3.11."""
     import arviz
 
     convert = getattr(arviz, "convert_to_datatree", None) or arviz.convert_to_inference_data
-    return convert(dict(zip(result.names, np.moveaxis(result.chains, 2, 0).copy(), strict=True)))
+    labels = [name.replace("/", "\N{DIVISION SLASH}") for name in names]  # a slash marks a subtree
+    return convert(dict(zip(labels, np.moveaxis(chains, 2, 0).copy(), strict=True)))

@@ -1,32 +1,36 @@
 """What every estimate with a covariance offers, under statsmodels' names."""
 
 from abc import ABC, abstractmethod
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
 
 import cloudpickle
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
+from quasibayes.core.checks import check_alpha
+from quasibayes.core.records import save_record, stored
 from quasibayes.core.typing import Array
 from quasibayes.inference.functions import ParameterFunction
-from quasibayes.inference.hypotheses import ChiSquareTest, wald
-from quasibayes.inference.sensitivity import Sensitivity
-from quasibayes.results import model_checks
+from quasibayes.inference.hypotheses import ChiSquareTest, critical_value, two_sided_pvalue, wald
+from quasibayes.inference.restrictions import linear_restrictions
+from quasibayes.intervals.rule import IntervalRule, stretched_pvalue, stretched_quantiles
 from quasibayes.results.ecosystem import Tabulable
-from quasibayes.tables.documents import Summary
+from quasibayes.tables.documents import Summary, Table
 
-if TYPE_CHECKING:
-    from quasibayes.protocol.objective import BaseObjective
+stored("summary")(Summary)
+stored("table")(Table)
+MARK_NOTE = "! Weakly identified: use conf_int(), not this standard error."
 
 
 class Estimate(Tabulable, ABC):
-    """Labelled estimates, standard errors and normal-theory inference."""
+    """Labelled estimates, with the standard errors, intervals and tests of one rule."""
 
     names: list[str]
     nobs: int
-    objective: "BaseObjective"
+    rule: IntervalRule
+    objective: Any
 
     @property
     @abstractmethod
@@ -34,17 +38,32 @@ class Estimate(Tabulable, ABC):
         """The estimates."""
 
     @abstractmethod
-    def cov_params(self) -> pd.DataFrame:
-        """Their covariance matrix."""
-
-    @abstractmethod
     def summary(self, alpha: float = 0.05) -> Summary:
         """A report that prints as text and shows as HTML in notebooks."""
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix behind ``bse``."""
+        return pd.DataFrame(self.rule.covariance, self.names, self.names, copy=True)
 
     @property
     def bse(self) -> pd.Series:
         """Standard errors."""
-        return pd.Series(np.sqrt(np.diag(self.cov_params())), self.names)
+        return pd.Series(np.sqrt(np.diag(self.rule.covariance)), self.names)
+
+    @property
+    def bse_source(self) -> str:
+        """Which standard error ``bse`` is."""
+        return self.rule.source
+
+    @property
+    def degrees_of_freedom(self) -> pd.Series:
+        """Those of Student's t in each parameter's default interval; infinite for the normal."""
+        return pd.Series(self.rule.df, self.names, copy=True)
+
+    @property
+    def flagged(self) -> dict[str, str]:
+        """The weakly identified parameters, each with a word for the reason."""
+        return dict(self.rule.flags)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -53,63 +72,140 @@ class Estimate(Tabulable, ABC):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided normal p-values for a zero parameter."""
-        return 2 * ndtr(-self.tvalues.abs())
+        """The level at which each default interval reaches zero."""
+        rule, theta, errors = self.rule, self.params.to_numpy(), self.bse.to_numpy()
+        values = two_sided_pvalue(self.tvalues.to_numpy(), rule.df)
+        for j, name in enumerate(self.names):
+            if name in rule.flags:
+                values[j] = rule.region.pvalue(j, theta[j])
+            elif rule.from_draws[j] and rule.coherent:
+                values[j] = stretched_pvalue(self._draws[:, j], errors[j], rule.df[j])
+        return pd.Series(values, self.names)
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """1 - ``alpha`` intervals, with the lower ends in column 0 and the upper in column 1."""
-        reach = -ndtri(check_alpha(alpha) / 2) * self.bse
-        return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
+    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
+        """1 - ``alpha`` intervals, with the lower ends in column 0 and the upper in column 1.
+
+        Parameters
+        ----------
+        alpha : float
+        method : {"corrected", "sandwich", "robust", "posterior", "adjusted"}, optional
+            By default, the interval that goes with ``bse`` or, for a :attr:`flagged` parameter,
+            the robust one, whose ends may be infinite. The last two need a fit's draws.
+        """
+        alpha = check_alpha(alpha)
+        if method is None:
+            ends = self._usual_ends(self.rule, alpha)
+            for j in np.flatnonzero(np.isin(self.names, list(self.rule.flags))):
+                ends[j] = self._robust_ends(self.rule.region, j, alpha)
+        elif method in (methods := self._methods()):
+            ends = methods[method](alpha)
+        else:
+            raise ValueError(
+                f"method is {method!r}, which this result does not offer; pass None or one of "
+                f"{list(methods)}."
+            )
+        return pd.DataFrame(ends, self.names)
 
     def wald_test(self, restrictions: Any) -> ChiSquareTest:
-        """Test restrictions on the parameters, with the covariance behind ``bse``.
+        """Test restrictions on the parameters, by the rule behind :meth:`conf_int`.
 
         Parameters
         ----------
         restrictions : str, array-like, (array-like, array-like) or callable
-            Linear ones such as ``"a = b, c = 1"``, with backticks around unusual names; a matrix
-            R for R theta = 0, or the pair (R, r) for R theta = r; or a function of theta that is
-            zero under the null.
+            Linear ones such as ``"a = b, c = 1"``; a matrix R for R theta = 0, or the pair (R, r)
+            for R theta = r; or a function of theta that is zero under the null.
         """
-        theta = self.params.to_numpy()
+        theta, rule = self.params.to_numpy(), self.rule
         if callable(restrictions):
             function = ParameterFunction(restrictions, self.names, theta)
-            slopes = function.gradient(theta, self.bse.to_numpy())
+            slopes, values = function.gradient(theta, self.bse.to_numpy()), function.far
             discrepancy = function(theta[None])[0]
         else:
-            slopes, values = _linear_restrictions(restrictions, self.names)
-            discrepancy = slopes @ theta - values
-        return wald(discrepancy, slopes @ self.cov_params().to_numpy() @ slopes.T)
+            slopes, targets = linear_restrictions(restrictions, self.names)
+
+            def values(thetas: Array) -> Array:  # type: ignore[misc]
+                return thetas @ slopes.T - targets
+
+            discrepancy = values(theta[None])[0]
+        used = slopes.any(axis=0)
+        test = wald(discrepancy, slopes @ rule.covariance @ slopes.T, rule.df[used].min(initial=np.inf))
+        if self._involves_flagged(used):
+            with np.errstate(over="ignore"):
+                return rule.region.test(values, slopes, discrepancy)
+        if test.df == 1 and rule.coherent and rule.from_draws[used].all():
+            error, df = np.sqrt(slopes @ rule.covariance @ slopes.T).item(), test.denominator_df
+            linear = discrepancy + (self._draws - theta) @ slopes[0]
+            score = critical_value(max(stretched_pvalue(linear, error, df), 1e-300), df)
+            return replace(test, statistic=float(score**2))
+        return test
 
     def predict(self, data: Any = None) -> pd.Series:
         """Fitted values at ``params`` for new ``data``, or for the rows of the fit.
 
         A model from a formula takes a data frame; one from arrays takes a matrix of regressors.
         """
-        return self.objective.predict(self.params.to_numpy(), data)
+        return self._live_objective.predict(self.params.to_numpy(), data)
 
-    def fitted_moments(self) -> pd.DataFrame:
-        """The moments at ``params``: the data's, the model's, their difference and its s.e."""
-        return model_checks.fitted_moments(self._at_extremum, self.params.to_numpy())
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the result, without its objective or data, for :func:`quasibayes.load`."""
+        save_record(self.detached(), path)
 
-    def sensitivity(self) -> Sensitivity:
-        """How each moment drives each estimate and its variance, at the extremum estimate."""
-        return model_checks.sensitivity(self._at_extremum)
-
-    def information_test(self) -> ChiSquareTest:
-        """Test a likelihood's information equality, through the trace of inv(H) Omega."""
-        return model_checks.information_test(self._at_extremum)
+    def detached(self) -> Self:
+        """The result with all that its summary needs of the objective."""
+        return self
 
     @property
-    def _at_extremum(self) -> Any:
-        return getattr(self, "extremum", self)
+    def _draws(self) -> Array:
+        raise NotImplementedError
 
-    def _label(self, matrix: Array) -> pd.DataFrame:
-        return pd.DataFrame(matrix, self.names, self.names, copy=True)
+    @property
+    def _live_objective(self) -> Any:
+        if self.objective is None:
+            raise TypeError(
+                "This result was loaded from a file, which holds neither the data nor the "
+                "objective's code. Fit again for anything that evaluates the objective."
+            )
+        return self.objective
+
+    def _methods(self) -> dict[str, Any]:
+        """The named intervals, each as a function of alpha."""
+        return {self.rule.source: lambda alpha: self._usual_ends(self.rule, alpha)}
+
+    def _usual_ends(self, rule: IntervalRule, alpha: float, centre: Array | None = None) -> Array:
+        centre = self.params.to_numpy() if centre is None else centre
+        errors, critical = np.sqrt(np.diag(rule.covariance)), critical_value(alpha, rule.df)
+        ends = centre + np.outer([-1, 1], critical * errors)
+        for j in np.flatnonzero(rule.from_draws):
+            ends[:, j] = stretched_quantiles(self._draws[:, j], errors[j], critical[j])
+        return rule.box.clip(ends).T
+
+    def _robust_ends(self, region: Any, j: int, alpha: float) -> Array:
+        low, high = region.limits(j, alpha)
+        if not self.rule.coherent:
+            return np.array([low, high])
+        estimate, box = self.params.iloc[j], self.rule.box
+        return np.clip([min(low, estimate), max(high, estimate)], box.low[j], box.high[j])
+
+    def _involves_flagged(self, used: Array) -> bool:
+        return self.rule.coherent and bool(np.isin(self.names, list(self.rule.flags))[used].any())
 
     def _interval_columns(self, alpha: float) -> dict[str, pd.Series]:
         ends = self.conf_int(alpha)
         return {f"{50 * alpha:g}%": ends[0], f"{100 - 50 * alpha:g}%": ends[1]}
+
+    def _marked(self, columns: dict[str, pd.Series]) -> pd.DataFrame:
+        """The columns, and one that marks the flagged parameters if there are any."""
+        marks = ["!" * (name in self.rule.flags) for name in self.names]
+        return pd.DataFrame(columns | ({"weak": pd.Series(marks, self.names)} if any(marks) else {}))
+
+    def _brief(self, heading: str, label: str) -> str:
+        table = Table(self._marked({label: self.params, "s.e.": self.bse}))
+        return f"{heading}\n{table}" + f"\n{MARK_NOTE}" * bool(self.rule.flags)
+
+    def _estimates_table(self, alpha: float) -> Table:
+        ratio = "z" if np.isinf(self.rule.df).all() else "t"
+        columns = {"estimate": self.params, "s.e.": self.bse, ratio: self.tvalues, "p": self.pvalues}
+        return Table(self._marked(columns | self._interval_columns(alpha)))
 
     def __reduce__(self) -> Any:
         """Pickle through cloudpickle, since the objective may hold lambdas."""
@@ -119,29 +215,7 @@ class Estimate(Tabulable, ABC):
         return self.summary().to_html()
 
 
-def check_alpha(alpha: float) -> float:
-    """Return ``alpha`` if it is a significance level."""
-    if not isinstance(alpha, Real) or not 0 < alpha < 1:
-        raise ValueError(f"alpha is {alpha!r}; pass a level between 0 and 1, such as 0.05 for 95%.")
-    return alpha
-
-
 def _unpickle(cls: type[Estimate], payload: bytes) -> Estimate:
     result = cls.__new__(cls)
     result.__dict__.update(cloudpickle.loads(payload))
     return result
-
-
-def _linear_restrictions(restrictions: Any, names: list[str]) -> tuple[Array, Array]:
-    from formulaic.utils.constraints import LinearConstraints
-
-    if isinstance(restrictions, list) and not all(isinstance(row, str) for row in restrictions):
-        restrictions = np.array(restrictions, dtype=float)
-    try:
-        parsed = LinearConstraints.from_spec(restrictions, variable_names=names)
-    except KeyError as error:
-        raise ValueError(
-            f"The restrictions name {error}, an unknown parameter; use one of {names}, in "
-            "backticks if it is no Python name."
-        ) from None
-    return np.asarray(parsed.constraint_matrix), np.asarray(parsed.constraint_values)

@@ -1,21 +1,30 @@
 """The extremum estimate and its inference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from quasibayes.core.records import UNSAVED, stored
 from quasibayes.core.typing import Array
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.hypotheses import ChiSquareTest
-from quasibayes.protocol.objective import BaseObjective
-from quasibayes.results.estimate import Estimate
-from quasibayes.tables.documents import Summary, Table
+from quasibayes.intervals.rule import IntervalRule
+from quasibayes.optimization.curvature import LocalMoments
+from quasibayes.results.located import Located
+from quasibayes.tables.documents import Summary
+
+NOT_CONVERGED = (
+    "NOT CONVERGED: the search ended on a ridge that still falls, so the estimate and its "
+    "intervals may mislead. Reparametrise the model, or give bounds or another start."
+)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ExtremumResult(Estimate):
+@stored("extremum")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ExtremumResult(Located):
     """The minimiser of a criterion: GMM, the MLE or an M-estimate.
 
     Attributes
@@ -34,7 +43,12 @@ class ExtremumResult(Estimate):
         Directions about one standard error long, along which differences are taken.
     smooth : bool
         Whether the criterion has derivatives.
-    objective : BaseObjective
+    converged : bool
+        Whether the search reached a minimum.
+    evaluations : int
+        Parameter values at which the objective was called.
+    objective : BaseObjective or None
+        The model, with the weights that the fit found; None after loading.
     """
 
     names: list[str]
@@ -46,7 +60,18 @@ class ExtremumResult(Estimate):
     jacobian: Array | None
     basis: Array
     smooth: bool
-    objective: BaseObjective
+    rule: IntervalRule
+    offers: list[str]
+    information: ChiSquareTest
+    converged: bool = True
+    evaluations: int = 0
+    moments: LocalMoments | None = None
+    moment_table: pd.DataFrame | None = None
+    notes: list[str] = field(default_factory=list)
+    description: Summary | None = None
+    objective: Any = field(default=None, metadata=UNSAVED)
+    minimum: Any = field(default=None, metadata=UNSAVED)
+    corrected: Any = field(default=None, metadata=UNSAVED)
 
     @property
     def params(self) -> pd.Series:
@@ -55,38 +80,33 @@ class ExtremumResult(Estimate):
 
     @property
     def standard_errors(self) -> pd.DataFrame:
-        """The ``laplace`` and ``sandwich`` standard errors."""
+        """The ``laplace``, ``sandwich`` and ``corrected`` standard errors."""
         covariances = {
             "laplace": self.curvature.laplace(self.nobs),
             "sandwich": self.curvature.sandwich(self.nobs),
         }
+        if self.rule.coherent:
+            known = self.curvature.meat is not None
+            covariances["corrected"] = self.rule.covariance * (1 if known else np.nan)
         return pd.DataFrame({k: np.sqrt(np.diag(v)) for k, v in covariances.items()}, self.names)
-
-    def cov_params(self) -> pd.DataFrame:
-        """The sandwich, or inv(H)/N for an objective that offers no score variance."""
-        if self.curvature.meat is None:
-            return self._label(self.curvature.laplace(self.nobs))
-        return self._label(self.curvature.sandwich(self.nobs))
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Estimates with their standard errors, 1 - ``alpha`` intervals and the J test."""
-        model = self.objective.describe(self)
-        columns = {"estimate": self.params, "s.e.": self.bse, "z": self.tvalues, "p": self.pvalues}
-        source = "the sandwich inv(H) Omega inv(H)/N"
-        if self.curvature.meat is None:
-            source = "inv(H)/N, which assumes the information equality"
+        model = self.describe()
         return Summary(
             f"Extremum estimate: {model.title}",
             {"Observations": f"{self.nobs:,}", **model.facts, "Criterion": f"{self.criterion:.6g}"},
-            [Table(pd.DataFrame(columns | self._interval_columns(alpha))), *model.tables],
-            [f"Standard errors come from {source}.", *self.test_notes(), *model.notes],
+            [self._estimates_table(alpha), *model.tables],
+            [*self.rule.notes, *self.test_notes(), *model.notes],
         )
 
     def test_notes(self) -> list[str]:
-        """The J test in words, where the objective has moments."""
+        """The J test in words, where the objective has moments, and what the search found."""
+        notes, test = [*[NOT_CONVERGED] * (not self.converged), *self.notes], self.j_test
         if self.jacobian is None:
-            return []
-        notes, test = [f"{self.j_test}."], self.j_test
+            return notes
+        rejected = " The data reject the moment conditions at 5%." * bool(test.pvalue < 0.05)
+        notes.append(f"{test}.{rejected}")
         if not test.df and chdtrc(len(self.names), test.statistic) < 1e-3:
             notes.append(
                 f"The moments should reach zero but do not (statistic {test.statistic:.4g}). A "
@@ -94,6 +114,15 @@ class ExtremumResult(Estimate):
             )
         return notes
 
+    def detached(self) -> "ExtremumResult":
+        """The result with all that its summary needs of the objective."""
+        return replace(self, description=self.describe())
+
+    @property
+    def _extremum(self) -> "ExtremumResult":
+        return self
+
     def __repr__(self) -> str:
-        table = Table(pd.DataFrame({"estimate": self.params, "s.e.": self.bse}))
-        return f"ExtremumResult (criterion {self.criterion:.6g}, N = {self.nobs:,})\n{table}"
+        state = "" if self.converged else "NOT CONVERGED, "
+        heading = f"ExtremumResult ({state}criterion {self.criterion:.6g}, N = {self.nobs:,})"
+        return self._brief(heading, "estimate")

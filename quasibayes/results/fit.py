@@ -1,33 +1,33 @@
 """The quasi-posterior's draws and the inference that they give."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from os import PathLike
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from quasibayes.core.box import check_names
+from quasibayes.core.caching import cached
+from quasibayes.core.checks import check_alpha
+from quasibayes.core.records import stored
 from quasibayes.core.typing import Array, Seed
-from quasibayes.distributions.joint_prior import Prior
-from quasibayes.intervals.fallback import replace_intervals
+from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.execution.evaluator import Evaluator, evaluating
 from quasibayes.intervals.partial import IdentifiedSet, identified_set
-from quasibayes.intervals.profiles import Profile, Statistic, default_statistic
-from quasibayes.intervals.screen import screen
-from quasibayes.intervals.sensitivity import prior_sensitivity
-from quasibayes.inference.level_sets import Intervals
+from quasibayes.intervals.profiles import Landscape
+from quasibayes.intervals.rule import IntervalRule
 from quasibayes.results.derived import Derived, derive
-from quasibayes.results.estimate import Estimate, check_alpha
+from quasibayes.results.ecosystem import to_arviz
 from quasibayes.results.extremum import ExtremumResult
-from quasibayes.results.summary import summarize
+from quasibayes.results.located import Located
+from quasibayes.results.prior_sensitivity import prior_sensitivity
 from quasibayes.sampling.diagnostics import Diagnostics
 from quasibayes.tables.documents import Summary, Table
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FitResult(Estimate):
+@stored("fit")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FitResult(Located):
     """Draws from a quasi-posterior, beside the extremum estimate.
 
     Attributes
@@ -45,9 +45,6 @@ class FitResult(Estimate):
     adjusted : ndarray
         The sandwich covariance with inv(H) taken from the draws.
     diagnostics : Diagnostics
-    identification : dict
-        Plain values, filled when first needed: ``"flags"`` holds :attr:`flagged`, and a key such
-        as ``"0.05"`` the intervals, p-values and notes that replace the usual ones at that alpha.
     """
 
     chains: Array
@@ -58,7 +55,8 @@ class FitResult(Estimate):
     extremum: ExtremumResult
     adjusted: Array
     diagnostics: Diagnostics
-    identification: dict[str, Any] = field(default_factory=dict)
+    rule: IntervalRule
+    moment_table: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         for shared in ("names", "nobs", "objective"):
@@ -67,146 +65,54 @@ class FitResult(Estimate):
     @property
     def draws(self) -> pd.DataFrame:
         """All draws, with a column for each parameter."""
-        return pd.DataFrame(self._flat, columns=self.names, copy=True)
+        return pd.DataFrame(self._draws, columns=self.names, copy=True)
 
     @property
     def params(self) -> pd.Series:
         """The posterior mean."""
         return pd.Series(self._mean, self.names, copy=True)
 
-    @property
-    def standard_errors(self) -> pd.DataFrame:
-        """The ``posterior``, ``laplace``, ``sandwich`` and ``adjusted`` standard errors."""
-        errors = self.extremum.standard_errors
-        errors.insert(0, "posterior", np.sqrt(np.diag(self.posterior_covariance)))
-        return errors.assign(adjusted=np.sqrt(np.diag(self.adjusted)))
-
-    @property
-    def bse_source(self) -> str:
-        """The column of ``standard_errors`` behind ``bse``.
-
-        That is "posterior" or "adjusted"; or "sandwich", if the weights defeat the adjustment.
-        """
-        if self.objective.efficient and self.scale == 1:
-            return "posterior"
-        if self.objective.kind == "moments" and not self.objective.efficient and self.flagged:
-            return "sandwich"
-        return "adjusted" if np.isfinite(self.adjusted).all() else "posterior"
-
-    @cached_property
+    @cached
     def posterior_covariance(self) -> Array:
         """The covariance of the draws."""
-        return np.atleast_2d(np.cov(self._flat, rowvar=False))
+        return np.atleast_2d(np.cov(self._draws, rowvar=False))
 
     @property
-    def flagged(self) -> dict[str, str]:
-        """The parameters whose usual interval would fail, each with a word for the reason."""
-        if "flags" not in self.identification:
-            self.identification["flags"] = screen(self)
-        return dict(self.identification["flags"])
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values for a zero parameter: normal, or for flagged ones from the profile."""
-        values = super().pvalues
-        for name, value in self._replaced(0.05)["pvalues"].items():
-            values[name] = value
-        return values
-
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance matrix behind ``bse``."""
-        posterior = self.scale * self.posterior_covariance
-        if self.bse_source == "posterior":
-            return self._label(posterior)
-        if self.bse_source == "sandwich":
-            return self.extremum.cov_params()
-        # Cut-off draws or vanishing scores shrink the adjusted variance, so top it up.
-        lacking = np.sqrt((1 - np.diag(self.adjusted) / np.diag(posterior)).clip(min=0))
-        lacking *= np.isin(self.names, list(self.flagged))
-        return self._label(self.adjusted + np.outer(lacking, lacking) * posterior)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """1 - ``alpha`` intervals, with the lower ends in column 0 and the upper in column 1.
-
-        These are posterior quantiles where ``bse`` is the posterior's; a likelihood's are
-        stretched by the ratio of ``bse`` to the posterior sd. Otherwise, and for a lopsided
-        posterior from step moments, they are the mean plus or minus a normal quantile times
-        ``bse``. For a :attr:`flagged` parameter the interval spans the set of :meth:`profile`,
-        and its ends may be infinite.
-        """
-        ends = super().conf_int(alpha)
-        if self.bse_source == "posterior" or self.objective.kind == "likelihood":
-            quantiles = np.quantile(self._flat, [alpha / 2, 1 - alpha / 2], axis=0)
-            stretch = self.bse.to_numpy() / np.sqrt(np.diag(self.posterior_covariance))
-            quantiles += (stretch - 1) * (quantiles - self._mean)
-            ends = ends.where(self._lopsided[:, None].repeat(2, axis=1), quantiles.T)
-        ends = ends.clip(self.objective.box.low, self.objective.box.high, axis=0)
-        for name, interval in self._replaced(alpha)["intervals"].items():
-            ends.loc[name] = interval
-        return ends
-
-    def robust_conf_set(self, name: str, alpha: float = 0.05) -> Intervals:
-        """The identification-robust 1 - ``alpha`` set for one parameter of a moment objective.
-
-        It holds the values at which the continuously updated statistic, minimised over the other
-        parameters within the objective's bounds, is at most the chi2(m - k + 1) critical value.
-        Neither the prior nor the weighting matters.
-
-        Returns
-        -------
-        list of (low, high)
-            Ends may be infinite. The list is empty if the data reject the model.
-        """
-        if self.objective.kind != "moments":
-            raise TypeError(
-                f"robust_conf_set needs moment conditions, and this objective is a "
-                f"{self.objective.kind}. Use profile({name!r}).conf_set or identified_set()."
-            )
-        return self.profile(name, alpha).conf_set
-
-    def profile(self, name: str, alpha: float = 0.05) -> Profile:
-        """The profile of one parameter, with its 1 - ``alpha`` critical value and set.
-
-        The statistic is the continuously updated one for moments, and otherwise the
-        quasi-likelihood ratio, scaled down where the scores show that it is inflated.
-        """
-        check_names([name], self.names, "The profile")
-        statistic, j = self._statistic, self.names.index(name)
-        critical = statistic.critical(check_alpha(alpha))
-        # The profiles of flagged parameters lead the search to far parts of the region.
-        axes = [i for i, other in enumerate(self.names) if i == j or other in self.flagged]
-        path = statistic.paths(axes, critical)[j]
-        pieces = statistic.profiler.intervals(j, path, critical)
-        grid, values = path.points[:, j].copy(), path.statistic.copy()
-        return Profile(name, statistic.label, grid, values, critical, statistic.df, pieces)
+    def standard_errors(self) -> pd.DataFrame:
+        """The ``posterior``, ``laplace``, ``sandwich``, ``adjusted`` and ``corrected`` ones."""
+        errors = self.extremum.standard_errors
+        errors.insert(0, "posterior", np.sqrt(np.diag(self.posterior_covariance)))
+        errors.insert(3, "adjusted", np.sqrt(np.diag(self.adjusted)))
+        return errors.assign(corrected=self.bse) if self.rule.source == "corrected" else errors
 
     def identified_set(self, alpha: float = 0.05) -> IdentifiedSet:
         """Chen, Christensen and Tamer's 1 - ``alpha`` sets, which allow partial identification.
 
         They need a correct likelihood or efficiently weighted moments, and a diffuse prior.
         """
-        return identified_set(self, check_alpha(alpha))
+        evaluate, minimum = Evaluator(self._live_objective), self.extremum.minimum
+        landscape = Landscape(evaluate, minimum, self.extremum.corrected, minimum.box, self._guiding_draws)
+        return identified_set(landscape, self.scale, check_alpha(alpha))
 
-    def prior_sensitivity(self, *, seed: Seed = 0) -> Summary:
+    def prior_sensitivity(self, *, seed: Seed = 0, **where: Any) -> Summary:
         """Each posterior mean and sd with the prior halved, and 4 and 20 times as wide.
 
-        The narrower prior reweights the draws where enough survive; the wider ones refit.
-        ``to_frame()`` gives the figures, with the share of mass at the edges.
+        The narrower prior reweights the draws where enough survive; the wider ones refit, with
+        any ``n_jobs``, ``executor`` or ``checkpoint``. ``to_frame()`` gives the figures.
         """
-        return prior_sensitivity(self, seed)
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Estimates with 1 - ``alpha`` intervals, the four standard errors, and diagnostics."""
-        return summarize(self, self._interval_columns(alpha), self._replaced(alpha)["notes"])
+        with evaluating(self._live_objective, **where) as evaluate:
+            return prior_sensitivity(
+                evaluate, self.extremum.minimum, self.prior, self._draws, self.scale, seed
+            )
 
     def derive(self, function: Callable[[Any], Any], alpha: float = 0.05) -> Derived:
-        """Estimate a function of the parameters, with a 1 - ``alpha`` interval.
+        """Estimate a function of the parameters, with a 1 - ``alpha`` interval by the same rule.
 
         ``function(theta)`` may index theta by name or position, and returns a number, a vector
         or a mapping of labels to numbers. If it depends on a :attr:`flagged` parameter, the
-        interval also spans its values over the confidence region.
+        interval is its range over the robust confidence region.
         """
-        return derive(self, function, alpha, self._replaced(check_alpha(alpha)))
+        return derive(function, self._draws, self.rule, self.extremum, check_alpha(alpha))
 
     def bayes_estimate(self, loss: Any = "quadratic") -> pd.Series:
         """Each parameter's Bayes estimate under ``loss``.
@@ -218,46 +124,86 @@ class FitResult(Estimate):
 
         return bayes_action(self.draws, loss)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the result, without its objective or data, for :func:`quasibayes.load`."""
-        from quasibayes.results.storage import save
-
-        save(self, path)
-
     def to_arviz(self) -> Any:
         """The chains as ArviZ's container, with a ``posterior`` group. Needs ``arviz``."""
-        from quasibayes.results.ecosystem import to_arviz
+        return to_arviz(self.names, self.chains)
 
-        return to_arviz(self)
+    def detached(self) -> "FitResult":
+        """The result with all that its summary needs of the objective."""
+        return replace(self, extremum=self.extremum.detached())
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Estimates with 1 - ``alpha`` intervals, the standard errors, and diagnostics."""
+        model, checks, box = self.describe(), self.diagnostics, self.rule.box
+        likelihood = "log density" in self.extremum.offers
+        estimates = {
+            "mean": self.params,
+            "median": pd.Series(np.median(self._draws, axis=0), self.names),
+            "s.e.": self.bse,
+            **self._interval_columns(alpha),
+            "MLE" if likelihood else "extremum": self.extremum.params,
+        }
+        theorem = "Bernstein-von Mises" if likelihood else "Chernozhukov-Hong"
+        errors = self.standard_errors.rename(columns={"laplace": f"laplace ({theorem})"})
+        impossible = errors.to_numpy() > 1.001 * (box.high - box.low)[:, None] / 2
+        sampling = {
+            "ESS": checks.ess.map("{:,.0f}".format),
+            "R-hat": checks.rhat.map("{:.3f}".format),
+            "MCSE": checks.mcse,
+            "prior": self.prior.describe(),
+        }
+        facts = {
+            "Observations": f"{self.nobs:,}",
+            **model.facts,
+            **({} if self.scale == 1 else {"Scale": f"{self.scale:g}"}),
+            "Draws": "{} x {:,}".format(*self.criteria.shape),
+            "Evaluations": f"{checks.evaluations:,}",
+            "Converged": "yes" if checks.converged else "NO",
+        }
+        tables = [
+            Table(self._marked(estimates), "Estimates"),
+            Table(errors.mask(impossible), "Standard errors"),
+            Table(pd.DataFrame(sampling), "Sampling"),
+        ]
+        hidden = ["A standard error above half its parameter's range is shown as n/a."]
+        return Summary(
+            f"{'Posterior' if likelihood else 'Quasi-posterior'}: {model.title}",
+            facts,
+            [*tables, *model.tables],
+            [
+                *checks.notes(),
+                *self.rule.notes,
+                *hidden * bool(impossible.any()),
+                *self.extremum.test_notes(),
+                *model.notes,
+            ],
+        )
 
     @property
-    def _flat(self) -> Array:
+    def _draws(self) -> Array:
         return self.chains.reshape(-1, len(self.names))
 
-    @cached_property
+    @cached
     def _mean(self) -> Array:
-        return self._flat.mean(axis=0)
+        return self._draws.mean(axis=0)
 
-    @cached_property
-    def _lopsided(self) -> Array:
-        """Where step moments skew the draws. A few rows do that, and quantiles undercover."""
-        low, high = np.quantile(self._flat, [0.025, 0.975], axis=0)
-        steps = self.objective.kind == "moments" and not self.extremum.smooth
-        return steps & (np.abs(high + low - 2 * self._mean) > 0.1 * (high - low))
+    @property
+    def _extremum(self) -> ExtremumResult:
+        return self.extremum
 
-    @cached_property
-    def _statistic(self) -> Statistic:
-        return default_statistic(self)
+    @property
+    def _guiding_draws(self) -> tuple[Array, Array]:
+        return self._draws, self.criteria.ravel()
 
-    def _replaced(self, alpha: float) -> dict[str, Any]:
-        if not self.flagged:
-            return {"intervals": {}, "pvalues": {}, "notes": []}
-        key = repr(float(alpha))
-        if key not in self.identification:
-            self.identification[key] = replace_intervals(self, self._statistic, self.flagged, alpha)
-        return self.identification[key]
+    def _methods(self) -> dict[str, Any]:
+        methods = {"posterior": lambda a: np.quantile(self._draws, [a / 2, 1 - a / 2], axis=0).T}
+        if np.isfinite(self.adjusted).all():
+            adjusted = IntervalRule.normal("adjusted", self.adjusted)
+            methods["adjusted"] = lambda alpha: self._usual_ends(adjusted, alpha)
+        if self.extremum.rule.source == "corrected":
+            methods["corrected"] = lambda alpha: self._usual_ends(self.extremum.rule, alpha)
+        return methods | super()._methods()
 
     def __repr__(self) -> str:
         state = "converged" if self.diagnostics.converged else "NOT CONVERGED"
-        table = Table(pd.DataFrame({"mean": self.params, "s.e.": self.bse}))
-        return f"FitResult ({len(self._flat):,} draws, {state}, N = {self.nobs:,})\n{table}"
+        return self._brief(f"FitResult ({len(self._draws):,} draws, {state}, N = {self.nobs:,})", "mean")

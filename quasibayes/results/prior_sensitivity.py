@@ -1,21 +1,15 @@
 """How the posterior moves when the prior is narrowed and widened."""
 
-import warnings
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 import pandas as pd
 
-from quasibayes.core.box import Box
 from quasibayes.core.typing import Array, Seed
-from quasibayes.distributions.joint_prior import Prior
-from quasibayes.intervals.screen import edge_shares, flat_priors
+from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.execution.evaluator import Evaluator
+from quasibayes.optimization.minimum import Minimum
 from quasibayes.protocol.objective import CriterionError
+from quasibayes.sampling.posterior import Settings, draw_posterior
 from quasibayes.tables.documents import Summary, Table
-
-if TYPE_CHECKING:
-    from quasibayes.results.fit import FitResult
 
 _WIDTHS = {"halved": 0.5, "as fitted": 1.0, "4 x wider": 4.0, "20 x wider": 20.0}
 _REFIT_ESS = 1000
@@ -23,94 +17,41 @@ _LEAST_KEPT = 0.25  # share of the effective draws that reweighting must leave
 _MOVED = 0.5  # posterior standard deviations
 
 
-@dataclass(frozen=True, eq=False)
-class _Stretched:
-    """A distribution spread ``width`` times as far about ``centre``, within its old support."""
-
-    distribution: Any
-    centre: Array
-    width: float
-    ends: tuple[Array, Array]
-
-    def logpdf(self, values: Array) -> Array:
-        return self.distribution.logpdf(self.centre + (values - self.centre) / self.width)
-
-    def rvs(self, size: int, random_state: np.random.Generator) -> Array:
-        if hasattr(self.distribution, "rvs"):
-            draws = self.distribution.rvs(size=size, random_state=random_state)
-        else:
-            draws = self.distribution.sample(size, rng=random_state)
-        return self.centre + self.width * (draws - self.centre)
-
-    def support(self) -> tuple[Array, Array]:
-        return self.ends
-
-
-def prior_sensitivity(result: "FitResult", seed: Seed) -> Summary:
+def prior_sensitivity(
+    evaluate: Evaluator, minimum: Minimum, fitted: JointPrior, draws: Array, scale: float, seed: Seed
+) -> Summary:
     """Tabulate each posterior mean and standard deviation under priors of several widths."""
     rng, frames, notes = np.random.default_rng(seed), {}, []
-    result.objective.criterion(result.extremum.theta)  # a loaded result says here that it cannot
+    settings = Settings(_REFIT_ESS, scale, 1_000_000)
     for label, width in _WIDTHS.items():
-        try:
-            draws, support, converged = _draws(result, width, rng)
-        except (CriterionError, ValueError) as error:
-            notes.append(
-                f"The fit with the prior {label} failed, so its rows are left out. {error}"
-            )
-            continue
-        if not converged:
-            notes.append(f"The chains did not converge with the prior {label}; its rows are rough.")
-        columns = {
-            "low": support.low,
-            "high": support.high,
-            "mean": draws.mean(axis=0),
-            "sd": draws.std(axis=0, ddof=1),
-            "at edges": edge_shares(draws, support).sum(axis=0),
-        }
-        frames[label] = pd.DataFrame(columns, result.names)
-    table = pd.concat(frames, names=["prior", "parameter"]).swaplevel().loc[result.names]
+        prior = fitted.stretched(width, minimum.local.at.theta, evaluate.objective.box, rng)
+        thetas = draws if width == 1 else _reweighted(draws, fitted, prior) if width < 1 else None
+        if thetas is None:
+            try:
+                refit = draw_posterior(evaluate, minimum.pilot, prior, settings, rng)
+            except (CriterionError, ValueError) as error:
+                notes.append(f"The fit with the prior {label} failed, so its rows are left out. {error}")
+                continue
+            if not refit.diagnostics.converged:
+                notes.append(f"The chains did not converge with the prior {label}; its rows are rough.")
+            thetas = refit.chains.reshape(-1, len(prior.names))
+        box, spreads = prior.support, thetas.std(axis=0, ddof=1)
+        at_edges = (thetas < box.low + spreads / 2) | (thetas > box.high - spreads / 2)
+        columns = {"low": box.low, "high": box.high, "mean": thetas.mean(axis=0), "sd": spreads}
+        frames[label] = pd.DataFrame(columns | {"at edges": at_edges.mean(axis=0)}, prior.names)
+    table = pd.concat(frames, names=["prior", "parameter"]).swaplevel().loc[fitted.names]
     legend = '"at edges" is the share of the draws within half a standard deviation of an edge.'
     return Summary("Prior sensitivity", {}, [Table(table)], [*_verdicts(table), *notes, legend])
 
 
-def _draws(result: "FitResult", width: float, rng: np.random.Generator) -> tuple[Array, Box, bool]:
-    """Draws under the prior made ``width`` times as wide, its support, and if they converged."""
-    from quasibayes.fitting import ConvergenceWarning, fit  # which imports this module
-
-    draws = result.chains.reshape(-1, len(result.names))
-    if width == 1:
-        return draws, result.prior.support, result.diagnostics.converged
-    stated = _stretch(result, width, rng)
-    if width < 1:
-        prior = JointPrior.read(stated, result.names, result.objective.box)
-        ratios = prior.logpdf(draws) - result.prior.logpdf(draws)
-        weights = np.exp(ratios - ratios.max(initial=-1e300))
-        if weights.sum() ** 2 > _LEAST_KEPT * len(draws) * (weights @ weights):
-            places = (np.arange(len(draws)) + 0.5) / len(draws) * weights.sum()
-            resampled = draws[np.searchsorted(weights.cumsum(), places)]
-            return resampled, prior.support, result.diagnostics.converged
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        refit = fit(result.objective, stated, ess=_REFIT_ESS, scale=result.scale, seed=rng)
-    return refit.draws.to_numpy(), refit.prior.support, refit.diagnostics.converged
-
-
-def _stretch(result: "FitResult", width: float, rng: np.random.Generator) -> dict[Any, Any]:
-    """The ``prior`` argument. Boxes grow about their middle, and shrink towards the estimate."""
-    prior, flat = result.prior, flat_priors(result.prior)
-    low, high = prior.support.low, prior.support.high
-    stated: dict[Any, Any] = {}
-    for j in np.flatnonzero(flat):
-        anchor = (low[j] + high[j]) / 2
-        if width < 1:
-            anchor = np.clip(result.extremum.theta[j], low[j], high[j])
-        stated[prior.names[j]] = anchor + width * (np.array([low[j], high[j]]) - anchor)
-    for factor in prior.factors:
-        if not flat[factor.columns].all():
-            centre = np.median(factor.sample(10_000, rng), axis=0).squeeze()
-            ends = low[factor.columns], high[factor.columns]
-            group = tuple(prior.names[j] for j in factor.columns)
-            stated[group] = _Stretched(factor.distribution, centre, width, ends)
-    return stated
+def _reweighted(draws: Array, old: JointPrior, new: JointPrior) -> Array | None:
+    """The draws resampled for a narrower prior; None if too few survive."""
+    ratios = new.logpdf(draws) - old.logpdf(draws)
+    weights = np.exp(ratios - ratios.max(initial=-1e300))
+    if not weights.sum() ** 2 > _LEAST_KEPT * len(draws) * (weights @ weights):
+        return None
+    places = (np.arange(len(draws)) + 0.5) / len(draws) * weights.sum()
+    return draws[np.searchsorted(weights.cumsum(), places)]
 
 
 def _verdicts(table: pd.DataFrame) -> list[str]:

@@ -10,13 +10,12 @@ from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.weighting import covariance_root
 from quasibayes.numerics.differences import energy
-from quasibayes.optimization.criteria import criterion_function
+from quasibayes.optimization.criteria import criterion_function, is_quadratic
 from quasibayes.optimization.default_prior import default_box, posterior_guess, sampled_part
 from quasibayes.optimization.pilot import Pilot
 from quasibayes.sampling import diagnostics
 from quasibayes.sampling.mixture import Mixture, whiten
 from quasibayes.sampling.run import Draws, sample
-from quasibayes.sampling.search import is_quadratic
 from quasibayes.sampling.target import Target
 from quasibayes.sampling.tempering import explore
 from quasibayes.sampling.warm_start import sample_warm

@@ -10,7 +10,7 @@ from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.numerics.differences import energy
 from quasibayes.numerics.newton import Optimum
-from quasibayes.optimization.criteria import criterion_function
+from quasibayes.optimization.criteria import criterion_function, is_quadratic
 from quasibayes.optimization.default_prior import default_box, sampled_part
 from quasibayes.optimization.minimum import minimize
 from quasibayes.optimization.pilot import Pilot, find_pilot, needs_pilot
@@ -41,11 +41,6 @@ def global_minimum(
         evaluate, pilot = find_pilot(unweighted, prior, found.theta)  # weights and scale, anew
         found = minimize(evaluate, found.theta[None], pilot, box, rng)
     return evaluate, pilot, found
-
-
-def is_quadratic(evaluate: Evaluator) -> bool:
-    """Whether the criterion is exactly quadratic, as linear moments under fixed weights are."""
-    return "linear" in evaluate.offers and evaluate.objective.fixed_root is not None
 
 
 def _anneal(

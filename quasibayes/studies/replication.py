@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from quasibayes.core.progress import nested_work
-from quasibayes.fitting import ConvergenceWarning, fit
-from quasibayes.protocol.objective import Objective
+from quasibayes.fitting import fit
+from quasibayes.minimizing import ConvergenceWarning
 from quasibayes.studies.reading import Reading, read
 
 
@@ -55,7 +55,7 @@ class Replicator:
             data, options = copy.deepcopy(data), _options(estimator, seed)
             started = time.perf_counter()
             result = estimator(data, **options)
-            if isinstance(result, Objective) and not hasattr(result, "params"):
+            if hasattr(result, "criterion") and not hasattr(result, "params"):
                 result = fit(result, seed=seed)
             reading = read(result, self.names, self.by_position, self.alpha)
             return Attempt(reading, seconds=time.perf_counter() - started)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import pandas as pd
 
+from quasibayes.core.records import save_record, stored
 from quasibayes.studies import statistics
 from quasibayes.studies.replication import Attempt
 from quasibayes.tables.cells import format_cell
@@ -14,6 +16,7 @@ from quasibayes.tables.documents import Summary, Table
 _MESSAGES_SHOWN = 3
 
 
+@stored("study")
 @dataclass(frozen=True, eq=False, repr=False)
 class StudyResult:
     """Every replication's results. Failed ones leave no estimates; unconverged ones do.
@@ -111,6 +114,10 @@ class StudyResult:
         facts = {"Replications": f"{self.runs['replication'].nunique():,}"}
         notes = ["Monte Carlo standard errors are in brackets.", *self.problems()]
         return Summary("Monte Carlo study", facts, tables, notes)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the records, for :func:`quasibayes.load`."""
+        save_record(self, path)
 
     def problems(self) -> list[str]:
         """The failed and unconverged runs in words, with the commonest messages."""

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from quasibayes.core.limits import check_limit
 from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Seed
 from quasibayes.execution.workers import Workers
-from quasibayes.results.estimate import check_alpha
+from quasibayes.core.checks import check_alpha, check_count
 from quasibayes.studies.replication import Replicator, counting_unconverged
 from quasibayes.studies.result import StudyResult
 
@@ -53,7 +52,7 @@ def study(
     seed : int, Generator or None
         Fixes every replication, however many there are and wherever they run.
     n_jobs, executor
-        As in :class:`~quasibayes.execution.workers.Workers`.
+        As in :func:`fit`.
     progress : bool
         Whether long work shows a progress bar.
 
@@ -98,9 +97,8 @@ def _check(generate: Any, estimators: Any, replications: Any) -> None:
         )
     if not estimators:
         raise ValueError("estimators is empty; pass at least one.")
-    if isinstance(replications, bool) or not isinstance(replications, Integral) or replications < 2:
-        raise ValueError(f"replications is {replications!r}; pass a whole number of at least 2.")
-    check_limit(int(replications), MAX_REPLICATIONS, "replications", "run fewer")
+    count = check_count(replications, "replications", 2)
+    check_limit(count, MAX_REPLICATIONS, "replications", "run fewer")
 
 
 def _read_truth(truth: Any) -> dict[Any, float]:
