@@ -33,6 +33,10 @@ _CAUSES = {
 }
 
 
+class NotNumericError(ValueError):
+    """A column holds words or dates where numbers are needed."""
+
+
 def read_labels(column: pd.Series) -> pd.Categorical:
     """Read a column as categories; text is stripped of padding and blank text is missing."""
     declared = isinstance(column.dtype, pd.CategoricalDtype)
@@ -87,15 +91,27 @@ def read_numbers(column: pd.Series, name: str) -> Array:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64)
     if not isinstance(column.dtype, pd.CategoricalDtype):
-        raise ValueError(f"{name!r} holds {column.dtype} values; convert them to real numbers.")
+        raise NotNumericError(
+            f"{name!r} holds {column.dtype} values; convert them to real numbers."
+        )
     labels = column.array.remove_unused_categories()
     numbers = _to_numbers(labels)
     if numbers is None:
-        raise ValueError(
+        raise NotNumericError(
             f"{name!r} must be numeric, but it holds text or categories such as "
             f"{next(v for v in labels.categories if _parse(v) is None)!r}. Code it as numbers."
         )
     return numbers
+
+
+def code_binary_outcome(column: pd.Series, name: str) -> tuple[pd.Series, str]:
+    """Code two declared categories as 0 and 1, and add the second to the name: ``lived[yes]``."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        labels = read_labels(column)
+        if len(labels.categories) == 2 and _to_numbers(labels) is None:
+            codes = np.where(labels.codes < 0, np.nan, labels.codes)
+            return pd.Series(codes, column.index), f"{name}[{labels.categories[1]}]"
+    return column, name
 
 
 def check_values(

@@ -84,8 +84,8 @@ def to_series(values: Any, name: str) -> pd.Series:
 
 
 def _from_narwhals(series: nw.Series) -> pd.Series:
-    if series.dtype == nw.Enum:
-        levels = series.cat.get_categories().to_list()
+    if isinstance(series.dtype, nw.Enum):
+        levels = list(series.dtype.categories)
         return pd.Series(pd.Categorical(series.to_list(), categories=levels), name=series.name)
     if series.dtype == nw.Categorical:
         return pd.Series(pd.Categorical(series.to_list()), name=series.name)
@@ -104,6 +104,8 @@ class DataTable:
                 f"{type(data).__name__}. Read a file first, and call collect() on a lazy frame."
             )
         self._name = name
+        if isinstance(data, np.ndarray):
+            data = {field: data[field] for field in data.dtype.names or ()}
         if isinstance(data, Mapping):
             columns = {str(key): to_series(value, str(key)) for key, value in data.items()}
             originals = dict(zip(columns, data.values(), strict=True))
@@ -112,7 +114,6 @@ class DataTable:
             self._keys = list(columns)
             self.index = row_index(*data.values(), rows=rows)
         else:
-            data = pd.DataFrame(data) if isinstance(data, np.ndarray) else data
             self._data = data if isinstance(data, pd.DataFrame) else nw.from_native(data)
             self._keys = list(self._data.columns)
             self.index = row_index(data, rows=len(self._data))
@@ -165,7 +166,7 @@ def check_alignment(inputs: Mapping[str, tuple[Any, int]]) -> int:
         if length != rows:
             raise ValueError(
                 f"{first} has {rows:,} rows but {name} has {length:,}. Their lengths must agree, "
-                "with one row for each observation."
+                "with one row per observation."
             )
         if isinstance(values, pd.Series | pd.DataFrame):
             indexes[name] = values.index

@@ -11,7 +11,8 @@ import pandas as pd
 from quasibayes.core.typing import Array
 
 from .arrays import as_matrix, as_vector
-from .containers import DataTable, is_table, listing, row_index
+from .columns import code_binary_outcome
+from .containers import DataTable, is_table, listing, row_index, to_series
 from .rows import Extras, complete_rows, given
 
 
@@ -102,7 +103,8 @@ def design_from_arrays(
     Design
     """
     numeric, labels = given(numeric), given(labels)
-    outcome = as_vector(y, "y", allow_missing=True)
+    column, y_name = code_binary_outcome(to_series(y, "y"), _outcome_name(y))
+    outcome = as_vector(column, "y", allow_missing=True)
     regressors, x_names = as_matrix(x, "x", allow_missing=True)
     same = z is None or z is x
     instruments, z_names = (regressors, x_names) if same else as_matrix(z, "z", allow_missing=True)
@@ -113,7 +115,6 @@ def design_from_arrays(
         z=None if same else _rows_of(z, instruments),
     )
 
-    y_name = _outcome_name(y)
     missing = [(y_name, np.isnan(outcome)), *extras.missing().items()]
     missing += _missing_columns(regressors, x_names)
     missing += [] if same else _missing_columns(instruments, z_names)

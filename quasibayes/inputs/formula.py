@@ -82,11 +82,12 @@ def design_from_formula(
                 "before it span it. Remove it or them."
             )
     x_names, z_names = list(x_spec.column_names), list(z_spec.column_names)
+    y, y_name = materializer.outcome(terms.outcome)
     return Design(
-        y=materializer.outcome(terms.outcome),
+        y=y,
         x=x,
         z=z,
-        y_name=":".join(factor.expr for factor in terms.outcome.factors),
+        y_name=y_name,
         x_names=x_names,
         z_names=z_names,
         endogenous=[name for name in x_names if name not in z_names],
@@ -106,7 +107,7 @@ def _read_table(data: Any, name: str) -> DataTable:
 
 @dataclass(frozen=True)
 class _Regressors:
-    """The recipe for ``x``, with the caller's objects that it uses."""
+    """How to build ``x`` from new data, with the caller's objects that the formula uses."""
 
     spec: ModelSpec
     objects: dict[str, Any]

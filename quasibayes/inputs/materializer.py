@@ -17,7 +17,14 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from quasibayes.core.typing import Array
 
-from .columns import check_spelling, describe_rows, read_labels, read_numbers, read_variable
+from .columns import (
+    check_spelling,
+    code_binary_outcome,
+    describe_rows,
+    read_labels,
+    read_numbers,
+    read_variable,
+)
 from .containers import listing, to_series
 from .variables import Variables
 
@@ -28,7 +35,8 @@ class Materializer(PandasMaterializer):
     """Builder of matrices over the kept rows.
 
     A numeric column that stands alone is left whole, and in its own type, until it is written
-    into a matrix.
+    into a matrix. The five private methods below override formulaic's, so setup.cfg pins its
+    minor version and tests/inputs/test_materializer.py checks each of them.
     """
 
     INTERFACE_EXPLICIT_OVERRIDES = False
@@ -54,15 +62,18 @@ class Materializer(PandasMaterializer):
             raise ValueError(str(error)) from error
         return matrix.__wrapped__, matrix.model_spec
 
-    def outcome(self, term: Term) -> Array:
-        """Return the left-hand side, which is numbers even when stored as categories."""
-        name = term.factors[0].expr
+    def outcome(self, term: Term) -> tuple[Array, str]:
+        """Return the left-hand side as numbers, even if stored as categories, and its name."""
+        name = ":".join(factor.expr for factor in term.factors)
         if len(term.factors) == 1 and term.factors[0].eval_method is Factor.EvalMethod.LOOKUP:
-            return read_numbers(self._variables.column(name), name)[self._keep]
+            column = self._variables.column(name)
+            if name in self._variables.declared:
+                column, name = code_binary_outcome(column, name)
+            return read_numbers(column, name)[self._keep], name
         matrix, _ = self.build([term])
         if matrix.shape[1] != 1:
             raise ValueError(f"The outcome '{term}' must be one column of numbers.")
-        return matrix[:, 0]
+        return matrix[:, 0], name
 
     def _lookup(self, name: str) -> tuple[Any, set[Any]]:
         column = self._variables.column(name)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_into_series
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from .arrays import as_vector
-from .containers import DataTable, check_alignment, is_column_list
+from .columns import NotNumericError
+from .containers import DataTable, check_alignment
 from .rows import look_up
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean"}
@@ -21,7 +24,8 @@ def read_object(data: Any, **by_row: Any) -> tuple[Any, ...]:
     """Tidy ``data`` for a user's function, with the options that have a value for each row.
 
     Numbers become int64 or float64, so that arithmetic neither overflows nor rounds; lists of
-    numbers become arrays; and a frame loses its blank rows. Tuples, lists and dicts are searched.
+    numbers become arrays; and rows that are blank in a frame, or have a masked value, are dropped.
+    Tuples, lists and dicts are searched.
 
     Parameters
     ----------
@@ -36,13 +40,16 @@ def read_object(data: Any, **by_row: Any) -> tuple[Any, ...]:
         The data, then each option.
     """
     by_row = {option: look_up(values, data, option) for option, values in by_row.items()}
-    labelled = [*_labelled(data, "data"), *_labelled(by_row, "")]
+    parts = [*_leaves(data, "data"), *_leaves(by_row, "")]
+    labelled = [(name, part) for name, part in parts if isinstance(part, pd.Series | pd.DataFrame)]
     for rows in {len(values) for _, values in labelled}:
         check_alignment({name: (values, rows) for name, values in labelled if len(values) == rows})
-    blank = _blank_rows(data)
-    if blank.any():
-        data = _without(data, blank)
-        by_row = {option: _without(values, blank) for option, values in by_row.items()}
+    masks = {name: _masked_rows(part) for name, part in parts if np.ma.isMaskedArray(part)}
+    flags = {n: rows for n, rows in ({"data": _blank_rows(data)} | masks).items() if rows.any()}
+    if flags:
+        check_alignment({name: (rows, len(rows)) for name, rows in flags.items()})
+        unwanted = np.any(list(flags.values()), axis=0)
+        data, by_row = _without(data, unwanted), _without(by_row, unwanted)
     return widen(data), *by_row.values()
 
 
@@ -56,6 +63,8 @@ def widen(data: Any) -> Any:
         return wide
     if isinstance(data, pd.Series):
         return _widen_column(data)
+    if np.ma.isMaskedArray(data) and not _masked_rows(data).any():
+        return _widen_array(data.data)
     if type(data) is np.ndarray:
         return _widen_array(data)
     if is_into_dataframe(data):
@@ -76,7 +85,9 @@ def naming_bad_columns(data: Any) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, RuntimeError) as error:
-        faults = sorted(_faults(data, "data"), key=lambda fault: "missing (NaN)" in fault)
+        # Missing values come last: they are common in columns that the function never reads.
+        found = (fault for lenient in (True, False) for fault in _faults(data, "data", lenient))
+        faults = list(dict.fromkeys(found))
         if not faults:
             raise
         raise ValueError(f"{' '.join(faults[:_MOST_NAMED])}\nThat may be why: {error}") from error
@@ -89,30 +100,31 @@ def _parts(data: Any, name: str) -> Iterator[tuple[str, Any]]:
     return ((f"{name}[{position}]", value) for position, value in enumerate(items))
 
 
-def _labelled(data: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(data, pd.Series | pd.DataFrame):
+def _leaves(data: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if hasattr(data, "shape") and data.shape:
         yield name, data
     for label, part in _parts(data, name):
-        yield from _labelled(part, label)
+        yield from _leaves(part, label)
 
 
-def _faults(data: Any, name: str) -> Iterator[str]:
+def _faults(data: Any, name: str, allow_missing: bool) -> Iterator[str]:
     if is_into_dataframe(data):
         table = DataTable(data)
         for column in dict.fromkeys(table.names):
-            yield from _faults(table.column(column), column)
+            yield from _faults(table.column(column), column, allow_missing)
     elif is_into_series(data) or (isinstance(data, np.ndarray) and data.ndim == 1):
         name = getattr(data, "name", None) or name
         try:
-            as_vector(data, name)
+            as_vector(data, name, allow_missing=allow_missing)
+        except NotNumericError:
+            pass  # the user's function may want words or dates
         except ValueError as error:
-            if "numbers." not in str(error):  # words and dates are the user's business
-                yield str(error)
+            yield str(error)
         else:
             if np.asarray(data).dtype.kind in "OU":
                 yield f"{name!r} holds numbers as text. Convert it to float."
     for label, part in _parts(data, name):
-        yield from _faults(part, label)
+        yield from _faults(part, label, allow_missing)
 
 
 def _holds_numbers(items: list[Any]) -> bool:
@@ -156,11 +168,24 @@ def _blank_rows(data: Any) -> Any:
     return np.all([table.column(name).isna() for name in table.names], axis=0)
 
 
-def _without(values: Any, blank: Any) -> Any:
-    if is_column_list(values):
-        return [_without(column, blank) for column in values]
-    if values is None or len(values) != len(blank):
+def _masked_rows(array: Any) -> Any:
+    mask = np.atleast_1d(np.ma.getmaskarray(array))
+    mask = structured_to_unstructured(mask) if mask.dtype.names else mask
+    return mask.any(axis=tuple(range(1, mask.ndim)))
+
+
+def _without(values: Any, unwanted: Any) -> Any:
+    """Drop the flagged rows from every part of ``values`` that has one value per row."""
+    if isinstance(values, range) and len(values) == len(unwanted):
+        values = np.array(values)
+    if type(values) is dict:
+        return {key: _without(value, unwanted) for key, value in values.items()}
+    if type(values) in (list, tuple):
+        if len(values) == len(unwanted):
+            return type(values)(compress(values, ~unwanted))
+        return type(values)(_without(value, unwanted) for value in values)
+    if getattr(values, "shape", ())[:1] != unwanted.shape:
         return values
     if isinstance(values, pd.Series | pd.DataFrame):
-        return values.loc[~blank]
-    return (np.asarray(values) if isinstance(values, list) else values)[np.flatnonzero(~blank)]
+        return values.loc[~unwanted]
+    return values[np.flatnonzero(~unwanted)]

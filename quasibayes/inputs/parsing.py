@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import keyword
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,11 +10,13 @@ from typing import Any
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.algos.tokenize import tokenize
-from formulaic.parser.types import Factor, Term
+from formulaic.parser.types import Factor, Operator, OrderedSet, Term, Token
+from formulaic.utils.structured import Structured
 
-_SHAPE = "Write it as 'y ~ a + b + [d1 + d2 ~ z1 + z2]', with odd names in `backticks`."
+_SHAPE = "Write it as 'y ~ a + b + [d1 + d2 ~ z1 + z2]', with unusual names in `backticks`."
+_BRACKET = "\0bracket"  # stands for a bracket among the terms; no column has this name
 _LABEL_METHODS = {"str", "cat", "isin", "map", "replace", "astype", "eq", "ne"}
 _MISSING_HANDLERS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 
@@ -51,9 +54,8 @@ def parse(formula: str, columns: list[str]) -> Terms:
     stages = getattr(parsed.rhs, "deps", ())
     outer = _flat(parsed.rhs.root if stages else parsed.rhs, formula)
     endogenous = _unique(term for stage in stages for term in _flat(stage.lhs, formula))
-    placeholders = {f"{term}_hat" for term in endogenous}
-    exogenous = [term for term in outer if term.origin is None]
-    if any(factor.expr in placeholders for term in exogenous for factor in term.factors):
+    exogenous = [term for term in outer if [f.expr for f in term.factors] != [_BRACKET]]
+    if any(factor.expr == _BRACKET for term in exogenous for factor in term.factors):
         raise ValueError(
             f"{formula!r} interacts a bracket with a term. Put the interactions inside it, as in "
             "[d + d:a ~ z + z:a]."
@@ -81,14 +83,50 @@ def reads(terms: Iterable[Term]) -> dict[str, Reads]:
     }
 
 
+class _Operators(DefaultOperatorResolver):
+    """Adds ``[d ~ z]``. formulaic's own bracket makes a term ``d_hat``, which hides that column."""
+
+    @property
+    def operators(self) -> list[Operator]:
+        marker = OrderedSet([Term([Factor(_BRACKET, eval_method="lookup")])])
+        bracket = Operator(
+            "~",
+            arity=2,
+            precedence=-100,
+            associativity=None,
+            to_terms=lambda lhs, rhs: Structured(marker, deps=(Structured(lhs=lhs, rhs=rhs),)),
+            accepts_context=lambda context: bool(context) and context[-1] == "[",
+            structural=True,
+        )
+        return [*super().operators, bracket]
+
+
+def _quote_names(formula: str, columns: list[str]) -> str:
+    """Let expressions read columns such as ``sun.light``, and keywords in backticks."""
+    dotted = sorted((c for c in columns if re.fullmatch(r"[^\W\d]\w*(\.\w*)+", c)), key=len)
+    bare = [rf"(?<![\w.]){re.escape(name)}(?![\w(])" for name in reversed(dotted)]
+    pattern = "|".join(["`[^`]*`", "'[^']*'", '"[^"]*"', *bare])
+
+    def quote(match: re.Match[str]) -> str:
+        text = match[0]
+        if text[0] == "`" and keyword.iskeyword(text[1:-1]):
+            return f"Q({text[1:-1]!r})"
+        return f"`{text}`" if text in dotted else text
+
+    expressions = [token.token for token in tokenize(formula) if token.kind is Token.Kind.PYTHON]
+    for expression in sorted(expressions, key=len, reverse=True):
+        formula = formula.replace(expression, re.sub(pattern, quote, expression))
+    return formula
+
+
 def _parse(formula: str, columns: list[str], *, intercept: bool) -> Any:
-    parser = DefaultFormulaParser(include_intercept=intercept, feature_flags={"all"})
+    parser = DefaultFormulaParser(operator_resolver=_Operators(), include_intercept=intercept)
     context = {"__formulaic_variables_available__": columns}
     try:
-        return Formula(formula, _parser=parser, _context=context)
-    except (FormulaicError, SyntaxError, NotImplementedError) as error:
-        reason = str(error).splitlines()[0]
-        raise ValueError(f"Cannot read the formula {formula!r}: {reason} {_SHAPE}") from error
+        return Formula(_quote_names(formula, columns), _parser=parser, _context=context)
+    except (FormulaicError, SyntaxError) as error:
+        reason = getattr(error, "msg", str(error)).splitlines()[0].rstrip(".")
+        raise ValueError(f"Cannot read the formula {formula!r}: {reason}. {_SHAPE}") from error
 
 
 def _check_powers(formula: str) -> None:

@@ -29,7 +29,7 @@ class Variables:
         self.index = table.index
         self.reads = reads
         self.objects: dict[str, Any] = {}
-        self._declared: set[str] = set()
+        self.declared: set[str] = set()  # columns stored as categories
         self._columns: dict[tuple[str, bool], pd.Series] = {}
         for expression, factor in reads.items():
             for name in factor.functions:
@@ -55,7 +55,7 @@ class Variables:
         else:
             raise table.unknown_column(name)
         if isinstance(column.dtype, pd.CategoricalDtype):
-            self._declared.add(name)
+            self.declared.add(name)
         if column.dtype.kind == "O" and as_label:
             column = pd.Series(read_labels(column))
         elif not as_label:
@@ -82,7 +82,7 @@ class Variables:
             if (name, as_label) not in self._columns:
                 continue
             values = self._columns[name, as_label].array[keep]
-            if isinstance(values, pd.Categorical) and name not in self._declared:
+            if isinstance(values, pd.Categorical) and name not in self.declared:
                 values = np.asarray(values)  # text stays text for the user's expression
             elif values.dtype.kind in "biuf" and not as_label:
                 values = np.asarray(values, dtype=np.float64)
