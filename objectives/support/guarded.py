@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasibayes.core.typing import Array
+from quasibayes import Array
+
+_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
 class Guarded:
     """``function(theta, *inputs)`` on a private copy of the inputs, which each call sees afresh.
 
-    Arrays are shared read-only, so a call costs no copy of the data. A function that writes to
-    them gets real copies from then on.
+    Arrays are shared read-only, so a call costs no copy of the data. A write to one raises a plain
+    ValueError or TypeError, so such a call is repeated on real copies. If it then succeeds, the
+    function writes to its inputs, and gets real copies from then on.
     """
 
     def __init__(self, function: Callable[..., Any], *inputs: Any, name: str = "function") -> None:
         if not callable(function):
             raise TypeError(
-                f"{name} is {type(function).__name__}, not a function; check the arguments' order."
+                f"{name} is a {type(function).__name__}, not a function; check the argument order."
             )
         self._function, self._name = function, name
         self._inputs = deepcopy(inputs)
@@ -29,15 +32,15 @@ class Guarded:
 
     def __call__(self, theta: Array) -> Any:
         """The function's value at ``theta``."""
-        share = self._share
-        if share is not None:
+        if (share := self._share) is not None:
             try:
                 return self._function(theta.copy(), *share())
             except (ValueError, TypeError) as error:
-                if not any(word in str(error) for word in ("read-only", "readonly", "writeable")):
+                if type(error) not in (ValueError, TypeError):  # such as LinAlgError
                     raise
-                self._share = None
-        return self._function(theta, *deepcopy(self._inputs))
+        value = self._function(theta.copy(), *deepcopy(self._inputs))
+        self._share = None
+        return value
 
     def __reduce__(self) -> Any:
         return partial(Guarded, name=self._name), (self._function, *self._inputs)
@@ -49,7 +52,7 @@ def _sharer(part: Any) -> Callable[[], Any]:
         part.flags.writeable = False
         return part.view
     if isinstance(part, pd.DataFrame | pd.Series):
-        return partial(part.copy, deep=False)  # pandas copies on write
+        return partial(part.copy, deep=not _COPY_ON_WRITE)
     if type(part) in (tuple, list, dict):
         kind: Callable[..., Any] = type(part)
         items = list(part.values() if isinstance(part, dict) else part)
@@ -89,13 +92,15 @@ def first_output(call: Callable[[], Any], what: str) -> tuple[Array, Any]:
 
 
 def to_floats(output: Any, what: str) -> Array:
-    """A function's output as an array."""
+    """A function's output as an array, with NaN for masked values."""
     try:
         if isinstance(output, Mapping):
-            return np.array(list(output.values()), dtype=float).T
+            return np.array([to_floats(column, what) for column in output.values()]).T
+        if isinstance(output, np.ma.MaskedArray):
+            return np.ma.filled(output.astype(float), np.nan)
         return np.asarray(output, dtype=float)
     except (TypeError, ValueError) as error:
-        raise TypeError(f"{what} is no array of numbers ({error}); return one.") from None
+        raise TypeError(f"{what} is not an array of numbers ({error}); return one.") from None
 
 
 def output_labels(raw: Any, count: int, *, vector: bool = False) -> list[str]:
@@ -132,7 +137,7 @@ def check_moment_rows(rows: Array, data: Any, what: str) -> Array:
         rows = rows[:, None]
     if rows.ndim != 2 or len(rows) <= rows.shape[1]:
         raise ValueError(
-            f"{what} has shape {rows.shape}; it must have shape (N, m), a row for each observation "
-            "and a column for each moment, with N > m. Do not average; use np.column_stack."
+            f"{what} has shape {rows.shape}; it must have shape (N, m), one row per observation "
+            "and one column per moment, with N > m. Do not average; use np.column_stack."
         )
     return rows
