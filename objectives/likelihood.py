@@ -28,14 +28,16 @@ class Likelihood(Extremum):
 
         Parameters
         ----------
-        model : Logit, Probit, Poisson, GLM or GenericLikelihoodModel
-            The model, not its fit. A GLM's dispersion is held at statsmodels' estimate.
+        model : statsmodels model
+            A Logit, Probit, MNLogit, Poisson, NegativeBinomial, NegativeBinomialP, GLM or
+            GenericLikelihoodModel, not its fit. A GLM's dispersion is held at statsmodels'
+            estimate.
         **options
-            ``weights``, ``clusters``, ``lags``, ``centered`` and ``bounds``.
+            ``weights``, ``clusters``, ``lags``, ``centered`` and ``bounds``. The first two may
+            name columns of the model's data, and lose the rows that statsmodels dropped.
         """
         source = translate(model)
-        by_row = {option: options.get(option) for option in ("weights", "clusters")}
-        qb.inputs.check_indexes(outcome=model.data.orig_endog, **by_row)
+        options = source.read_options(options)
         likelihood = cls(
             source.log_densities, None, source.start, vectorized=source.batched, **options
         )
@@ -47,7 +49,7 @@ class Likelihood(Extremum):
         return None if self._source is None else self._source.pilot
 
     def predict(self, theta: Array, data: Any = None) -> Any:
-        """The mean outcome, for a model that came from statsmodels."""
+        """The mean outcome, with any exposure or offset, for a model from statsmodels."""
         if self._source is None:
             return super().predict(theta, data)
         return self._source.predict(theta, data)

@@ -8,10 +8,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, log_ndtr
+import pandas as pd
+from scipy.special import gammaln, log_ndtr, log_softmax
 
-from quasibayes.core.typing import Array
-from quasibayes.inputs import as_matrix, as_vector, check_full_rank
+import quasibayes as qb
+from objectives.support.statsmodels_data import align_option, new_offset
+from quasibayes import Array
+
+_KINDS = {"Logit", "Probit", "MNLogit", "Poisson", "NegativeBinomial", "NegativeBinomialP", "GLM"}
+_Index = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,58 +29,102 @@ class StatsmodelsLikelihood:
     start: dict[str, float]
     pilot: tuple[Array, Array] | None = None
     facts: dict[str, str] = field(default_factory=dict)
+    bounds: dict[str, tuple[float, None]] = field(default_factory=dict)
+    inverse_link: Callable[[Any], Any] | None = None
 
     @property
     def title(self) -> str:
         """The model's class name."""
         return type(self.model).__name__
 
+    def read_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Match weights and clusters to the model's rows, and add its own bounds."""
+        by_row = {
+            name: align_option(self.model, name, options.get(name))
+            for name in ("weights", "clusters")
+        }
+        qb.inputs.check_indexes(outcome=self.model.data.orig_endog, **by_row)
+        bounds = {"bounds": {**self.bounds, **(options.get("bounds") or {})}} if self.bounds else {}
+        return options | by_row | bounds
+
     def predict(self, theta: Array, data: Any) -> Any:
         """The model's own prediction, through its formula if it has one."""
         from statsmodels.base.model import Results
 
-        return Results(self.model, theta).predict(data)
+        model, exog = self.model, data
+        if isinstance(data, pd.DataFrame) and not hasattr(model, "formula"):
+            columns = getattr(model.data.orig_exog, "columns", None)
+            exog = data[columns] if columns is not None and columns.isin(data).all() else data
+        if self.title == "MNLogit":
+            shares = Results(model, theta.reshape(model.J - 1, -1).T).predict(exog)
+            return pd.DataFrame(shares).set_axis(_categories(model), axis=1)
+        results = Results(model, theta)
+        if data is None or self.inverse_link is None:
+            return results.predict(exog)
+        # For new data, statsmodels takes the offset to be zero and the exposure to be one.
+        index = results.predict(exog, which="linear")
+        mean = self.inverse_link(np.asarray(index) + new_offset(model, theta, data, index))
+        return pd.Series(mean, index.index) if isinstance(index, pd.Series) else mean
 
 
 def translate(model: Any) -> StatsmodelsLikelihood:
-    """Read a Logit, Probit, Poisson, GLM or GenericLikelihoodModel."""
+    """Read one of the models that `Likelihood.from_statsmodels` lists."""
     from statsmodels.base.model import GenericLikelihoodModel
-    from statsmodels.discrete.discrete_model import Logit, Poisson, Probit
+    from statsmodels.discrete import discrete_model as discrete
     from statsmodels.genmod.generalized_linear_model import GLM
 
     if isinstance(model, GenericLikelihoodModel):
         return _generic(model)
-    if type(model) not in (Logit, Probit, Poisson, GLM):
+    kind = type(model).__name__
+    if kind not in _KINDS or type(model) is not getattr(discrete, kind, GLM):
         raise TypeError(
-            f"from_statsmodels got a {type(model).__name__}. Pass a Logit, Probit, Poisson, GLM or "
-            "GenericLikelihoodModel, not its fit; for others, give Likelihood its loglikeobs."
+            f"from_statsmodels cannot read {kind}. Pass a model, not its fit: a binary, "
+            "multinomial, Poisson or negative binomial model, a GLM or a GenericLikelihoodModel. "
+            "Or give Likelihood a function (theta, data) that returns one log density per row."
         )
-    names, y = list(model.exog_names), as_vector(model.endog, str(model.endog_names))
-    x, _ = as_matrix(model.exog, "exog")
-    check_full_rank(x, names, "regressors")
-    offset = sum(
-        term for name in ("offset", "exposure") if (term := getattr(model, name, None)) is not None
-    )
+    x, _ = qb.inputs.as_matrix(model.exog, "exog")
+    names = list(model.exog_names)[: x.shape[1]]
+    qb.inputs.check_full_rank(x, names, "regressors")
+    y = qb.inputs.as_vector(model.endog, str(model.endog_names))
+    terms = (getattr(model, name, None) for name in ("offset", "exposure"))
+    offset = sum(np.asarray(term, dtype=float) for term in terms if term is not None)
+    index = partial(_index, np.ascontiguousarray(x.T), offset)
     fitted, facts = _quiet_fit(model), {"Outcome": str(model.endog_names)}
-    density: Callable[[Array], Array]
-    if type(model) is GLM:
+    bounds: dict[str, tuple[float, None]] = {}
+    inverse_link: Any = np.exp
+    if kind == "GLM":
         if np.any(model.freq_weights != 1):
             raise ValueError("freq_weights are not supported; repeat each row that many times.")
         dispersion = 1.0 if fitted is None else float(fitted.scale)
-        density = partial(_glm, model.family, y, model.var_weights, dispersion)
+        density = partial(_glm, index, model.family, y, model.var_weights, dispersion)
         facts |= {"Family": type(model.family).__name__, "Dispersion": f"{dispersion:.6g} (fixed)"}
-    elif type(model) is Poisson:
-        density = partial(_poisson, y, gammaln(y + 1))
+        inverse_link = model.family.fitted
+    elif kind == "MNLogit":
+        base, *others = _categories(model)
+        names = [f"{category}:{name}" for category in others for name in names]
+        density = partial(_multinomial, index, y.astype(int), len(others))
+        facts |= {"Base category": base}
+    elif kind == "Poisson":
+        density = partial(_poisson, index, y, gammaln(y + 1))
+    elif kind in ("Logit", "Probit"):
+        density, inverse_link = partial(_logit if kind == "Logit" else _probit, index, y), model.cdf
     else:
-        density = partial(_logit if type(model) is Logit else _probit, y)
-    start, pilot = np.zeros(len(names)), None
+        form = getattr(model, "loglike_method", None)
+        power = getattr(model, "parameterization", 1 if form == "nb1" else 2)
+        if form != "geometric":
+            names, bounds = [*names, "alpha"], {"alpha": (0, None)}
+        density = partial(_negative_binomial, index, y, power, bool(bounds))
+    start, pilot = np.array([float(name in bounds) for name in names]), None
     if fitted is not None:
-        start = np.asarray(fitted.params)
+        start = np.ravel(fitted.params, order="F")
         pilot = start, np.asarray(fitted.cov_params())
-    log_densities = partial(_of_index, density, np.ascontiguousarray(x.T), offset)
-    return StatsmodelsLikelihood(
-        model, log_densities, True, dict(zip(names, start, strict=True)), pilot, facts
-    )
+    values = dict(zip(names, start, strict=True))
+    return StatsmodelsLikelihood(model, density, True, values, pilot, facts, bounds, inverse_link)
+
+
+def _categories(model: Any) -> list[str]:
+    """An MNLogit's outcomes, the base first."""
+    return [str(label) for _, label in sorted(model._ynames_map.items())]
 
 
 def _quiet_fit(model: Any) -> Any:
@@ -83,11 +132,11 @@ def _quiet_fit(model: Any) -> Any:
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            fitted = copy(model).fit(disp=0)
-            np.linalg.cholesky(fitted.cov_params())
-        except np.linalg.LinAlgError:
+            fitted = copy(model).fit(disp=0, maxiter=100)
+            root = np.linalg.cholesky(fitted.cov_params())
+        except ValueError:  # a singular Hessian
             return None
-    return fitted if fitted.converged else None
+    return fitted if fitted.converged and np.isfinite(np.asarray(root)).all() else None
 
 
 def _generic(model: Any) -> StatsmodelsLikelihood:
@@ -107,28 +156,56 @@ def _own_density(model: Any, theta: Array, _: None) -> Array:
     return model.loglikeobs(theta)
 
 
-def _of_index(
-    density: Callable[[Array], Array], x_transposed: Array, offset: Any, thetas: Array, _: None
-) -> Array:
-    return density(thetas @ x_transposed + offset)
+def _index(x_transposed: Array, offset: Any, thetas: Array) -> Array:
+    return thetas @ x_transposed + offset
 
 
-def _logit(y: Array, index: Array) -> Array:
+def _logit(index_at: _Index, y: Array, thetas: Array, _: None) -> Array:
+    index = index_at(thetas)
     # np.logaddexp is several times slower.
     return y * index - np.maximum(index, 0) - np.log1p(np.exp(-np.abs(index)))
 
 
-def _probit(y: Array, index: Array) -> Array:
+def _probit(index_at: _Index, y: Array, thetas: Array, _: None) -> Array:
+    index = index_at(thetas)
     if np.array_equal(y, y * y):
         return log_ndtr((2 * y - 1) * index)
     return y * log_ndtr(index) + (1 - y) * log_ndtr(-index)
 
 
-def _poisson(y: Array, log_factorials: Array, index: Array) -> Array:
+def _multinomial(index_at: _Index, y: Array, others: int, thetas: Array, _: None) -> Array:
+    utilities = index_at(thetas.reshape(len(thetas), others, -1))
+    log_shares = log_softmax(np.pad(utilities, [(0, 0), (1, 0), (0, 0)]), axis=1)
+    return log_shares[:, y, np.arange(len(y))]
+
+
+def _poisson(index_at: _Index, y: Array, log_factorials: Array, thetas: Array, _: None) -> Array:
+    index = index_at(thetas)
     return y * index - np.exp(index) - log_factorials
 
 
-def _glm(family: Any, y: Array, var_weights: Array, dispersion: float, index: Array) -> Array:
-    return np.array(
-        [family.loglike_obs(y, family.fitted(row), var_weights, dispersion) for row in index]
-    )
+def _negative_binomial(
+    index_at: _Index, y: Array, power: float, free_alpha: bool, thetas: Array, _: None
+) -> Array:
+    """The variance is mean + alpha mean^power. The model's own loglikeobs may take log(alpha)."""
+    mean = np.exp(index_at(thetas[:, :-1] if free_alpha else thetas))
+    alpha = thetas[:, -1:] + 1e-100 if free_alpha else 1  # zero gives the Poisson limit
+    size = mean ** (2 - power) / alpha
+    # log Gamma(size + y) - log Gamma(size), by Stirling's series where the difference would cancel
+    total = size + y
+    series = (size - 0.5) * np.log1p(y / size) + y * (np.log(total) - 1 - 1 / (12 * size * total))
+    rising = np.where(size > 1e3, series, gammaln(total) - gammaln(size))
+    return rising - gammaln(y + 1) - size * np.log1p(mean / size) - y * np.log1p(size / mean)
+
+
+def _glm(
+    index_at: _Index,
+    family: Any,
+    y: Array,
+    var_weights: Array,
+    scale: float,
+    thetas: Array,
+    _: None,
+) -> Array:
+    means = map(family.fitted, index_at(thetas))
+    return np.array([family.loglike_obs(y, mean, var_weights, scale) for mean in means])

@@ -37,9 +37,7 @@ def test_mle_and_both_standard_errors_match_statsmodels(kind):
     observed = np.sqrt(np.diag(np.linalg.inv(-model.hessian(peer.params))))
     assert_allclose(result.standard_errors["laplace"], observed, rtol=1e-4)
     assert_allclose(result.bse, robust.bse, rtol=1e-4)
-    assert_allclose(
-        result.predict(model.data.frame.head()), peer.predict(model.data.frame.head()), rtol=1e-5
-    )
+    assert_allclose(result.predict(model.data.frame.head()), peer.predict()[:5], rtol=1e-5)
 
 
 def test_clustered_errors_match_statsmodels():
