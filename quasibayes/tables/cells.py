@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -64,6 +65,16 @@ class Grid:
         """The body and, if there is one, the footer."""
         end = len(self.rows) - self.footer
         return [self.rows[:end], self.rows[end:]] if self.footer else [self.rows]
+
+    def panels(self, widths: Sequence[float], limit: float) -> list[list[int]]:
+        """Split the columns into groups no wider than ``limit``, each led by the row labels."""
+        stubs = range(self.stubs)
+        panels = [list(stubs)]
+        for column in range(self.stubs, len(widths)):
+            if sum(widths[j] for j in [*panels[-1], column]) > limit and panels[-1][self.stubs :]:
+                panels.append(list(stubs))
+            panels[-1].append(column)
+        return panels
 
 
 def _levels(label: Any, index: pd.Index) -> list[str]:

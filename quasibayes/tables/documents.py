@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from .cells import Grid
-from .formats import Format, Html, Latex, Markdown, Text
+from .formats import Format, Html, Markdown, Text
+from .latex import Latex
 
 
 class _Document(ABC):

@@ -1,7 +1,6 @@
-"""Plain text, HTML, LaTeX and Markdown: each format writes the same few kinds of block."""
+"""Plain text, HTML and Markdown: each format writes the same few kinds of block."""
 
 import html
-import re
 import textwrap
 from collections.abc import Mapping
 from typing import Protocol
@@ -52,14 +51,8 @@ class Text(Format):
             _align(name, [row[j] for row in grid.rows], numeric, grid.footer)
             for j, (name, numeric) in enumerate(zip(grid.header, grid.numeric, strict=True))
         ]
-        stubs = columns[: grid.stubs]
-        panels = [list(stubs)]
-        for column in columns[grid.stubs :]:
-            width = len(_GAP.join(each[0] for each in [*panels[-1], column]))
-            if width > WIDTH and len(panels[-1]) > len(stubs):
-                panels.append(list(stubs))
-            panels[-1].append(column)
-        return "\n\n".join(_ruled(panel, grid.footer) for panel in panels)
+        panels = grid.panels([len(column[0]) + len(_GAP) for column in columns], WIDTH + len(_GAP))
+        return "\n\n".join(_ruled([columns[j] for j in panel], grid.footer) for panel in panels)
 
     def note(self, text: str) -> str:
         """Write a wrapped paragraph."""
@@ -131,46 +124,6 @@ class Html(Format):
             tag, side = "th" if j < headings else "td", "right" if numeric[j] else "left"
             parts.append(f'<{tag} style="text-align: {side}">{html.escape(cell)}</{tag}>')
         return f"<tr>{''.join(parts)}</tr>"
-
-
-class Latex(Format):
-    """LaTeX that needs only the booktabs package."""
-
-    _ESCAPES = str.maketrans(
-        {mark: "\\" + mark for mark in "&%$#_{}"}
-        | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-        | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\`{}"}
-    )
-
-    def title(self, text: str) -> str:
-        """Write a heading."""
-        return rf"\noindent\textbf{{{self._escape(text)}}}\par"
-
-    def facts(self, facts: Mapping[str, str]) -> str:
-        """Write a table without rules, whose values wrap."""
-        rows = [self._row([key, value]) for key, value in facts.items()]
-        return "\n".join([r"\begin{tabular}{lp{0.65\linewidth}}", *rows, r"\end{tabular}"])
-
-    def grid(self, grid: Grid) -> str:
-        """Write a tabular."""
-        columns = "".join("r" if numeric else "l" for numeric in grid.numeric)
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", self._row(grid.header)]
-        for rows in grid.sections:
-            lines += [r"\midrule", *map(self._row, rows)]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
-
-    def note(self, text: str) -> str:
-        """Write a paragraph in small type."""
-        return rf"{{\noindent\footnotesize {self._escape(text)}\par}}"
-
-    def _row(self, cells: list[str]) -> str:
-        line = " & ".join(map(self._escape, cells))
-        guard = "{}" if line.startswith(("[", "*", "(")) else ""  # or they would be arguments
-        return rf"{guard}{line} \\"
-
-    def _escape(self, text: str) -> str:
-        escaped = text.translate(self._ESCAPES)
-        return re.sub(r"^(\(?)-", r"\1$-$", escaped) if NUMBER.fullmatch(text) else escaped
 
 
 class Markdown(Format):
