@@ -1,7 +1,8 @@
 """The places that tasks can run, and how the function reaches each of them."""
 
-import os
+import multiprocessing
 import pickle
+import time
 import uuid
 from collections.abc import Callable, Collection
 from concurrent.futures import Executor, Future
@@ -12,6 +13,7 @@ import loky
 
 from . import remote
 
+RECOUNT_SECONDS = 0.5
 _ONE_THREAD = {
     f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")
 } | {"VECLIB_MAXIMUM_THREADS": "1"}
@@ -29,7 +31,7 @@ def serialize(function: Callable[[Any], Any]) -> bytes:
 
 
 class Pool:
-    """Any executor. Its workers cannot be addressed, so the function rides with a few tasks.
+    """Any executor. Its workers cannot be addressed, so a few tasks carry the function.
 
     Only ``count`` tasks are out at a time: a worker that lacks the function is then the idle
     one, and receives the task that is sent again with it.
@@ -41,6 +43,10 @@ class Pool:
         self.executor, self.count, self.payload = executor, count, payload
         self.token = uuid.uuid4().hex
         self._unserved = count
+
+    def capacity(self) -> int:
+        """Return how many tasks to have out at a time."""
+        return self.count * self.tasks_per_worker
 
     def submit(self, items: list[Any], *, with_function: bool) -> Future[Any]:
         """Start a task, whose result is None if its worker lacks the function."""
@@ -95,7 +101,20 @@ class DaskPool(Pool):
     def __init__(self, executor: Executor, count: int, payload: bytes, client: Any) -> None:
         super().__init__(executor, count, payload)
         self._client, self._unserved = client, 0
-        client.run(remote.install, self.token, payload, on_error="ignore")
+        self._threads: dict[str, int] = {}
+        self._next_count = 0.0
+
+    def capacity(self) -> int:
+        """Return how many tasks to have out, after handing the function to any new workers."""
+        if time.monotonic() >= self._next_count:
+            threads = self._client.nthreads()
+            if new := list(threads.keys() - self._threads.keys()):
+                self._client.run(
+                    remote.install, self.token, self.payload, workers=new, on_error="ignore"
+                )
+            self._threads, self.count = threads, max(1, sum(threads.values()))
+            self._next_count = time.monotonic() + RECOUNT_SECONDS
+        return super().capacity()
 
     def close(self) -> None:
         """Free the function on every worker."""
@@ -112,13 +131,14 @@ class LocalPool(Pool):
     def __init__(self, count: int, payload: bytes) -> None:
         self.count, self.payload = count, payload
         self.token, self._unserved = uuid.uuid4().hex, 0
+        self._parent_pipe: tuple[Any, Any] = multiprocessing.Pipe(duplex=False)
         self.executor = self._new_executor()
 
     def _new_executor(self) -> loky.ProcessPoolExecutor:
         return loky.ProcessPoolExecutor(  # its processes start with the first task
             self.count,
             initializer=remote.start_local_worker,
-            initargs=(self.token, self.payload, os.getpid()),
+            initargs=(self.token, self.payload, self._parent_pipe[0]),
             env=_ONE_THREAD,
         )
 
@@ -131,3 +151,5 @@ class LocalPool(Pool):
     def close(self) -> None:
         """End the processes."""
         self.executor.shutdown(kill_workers=True)
+        for end in self._parent_pipe:
+            end.close()

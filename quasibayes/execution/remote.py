@@ -1,13 +1,14 @@
 """What runs in a worker process: a small cache of functions, and the tasks that call them."""
 
+import contextlib
 import os
 import pickle
 import signal
 import threading
-import time
 import traceback
 from collections import OrderedDict
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
@@ -36,7 +37,7 @@ def forget(token: str) -> None:
         _functions.pop(token, None)
 
 
-def start_local_worker(token: str, payload: bytes, parent: int) -> None:
+def start_local_worker(token: str, payload: bytes, parent: Connection) -> None:
     """Set up a process of our own pool, which leaves Ctrl-C to its parent and ends with it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
@@ -111,7 +112,7 @@ def _pickles(value: Any) -> bool:
     return True
 
 
-def _exit_after(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
+def _exit_after(parent: Connection) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        parent.recv_bytes()  # nothing is ever sent: the pipe closes when the parent ends
     os._exit(1)

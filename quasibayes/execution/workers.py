@@ -5,13 +5,20 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from numbers import Integral
 from typing import Any, Self
 
 import loky
 
-from .pools import DaskPool, LocalPool, Pool, ThreadPool, serialize
+from .pools import RECOUNT_SECONDS, DaskPool, LocalPool, Pool, ThreadPool, serialize
 
 MAX_RERUNS = 3
 
@@ -33,11 +40,6 @@ class Workers:
     executor : dask.distributed.Client or concurrent.futures.Executor, optional
         Where to run instead. It is left running. If a lost worker breaks it, the work carries on
         in local processes.
-
-    Attributes
-    ----------
-    count : int
-        The number of workers.
     """
 
     def __init__(
@@ -46,8 +48,12 @@ class Workers:
         _check_options(n_jobs, executor)
         self._function, self._executor = function, executor
         self._pool: Pool | None = None
-        local = loky.cpu_count() if n_jobs == -1 else int(n_jobs)
-        self.count: int = local if executor is None else _count_workers(executor)
+        self._n_jobs = loky.cpu_count() if n_jobs == -1 else int(n_jobs)
+
+    @property
+    def count(self) -> int:
+        """The number of workers now; a Dask cluster may grow or shrink."""
+        return self._n_jobs if self._executor is None else _count_workers(self._executor)
 
     def map(self, items: Iterable[Any]) -> list[Any]:
         """Return the function's value for each item."""
@@ -136,16 +142,21 @@ class _Schedule:
             self._fill()
         except BrokenExecutor as error:
             self.broken = error
+        except CancelledError as error:
+            raise RuntimeError(
+                "The executor cancelled unfinished tasks, as it does when it is restarted or "
+                "closed. Run again once it is up; with checkpoint=, finished work is kept."
+            ) from error
         return self.broken is None
 
     def _fill(self) -> None:
-        capacity = self._pool.count * self._pool.tasks_per_worker
+        capacity = self._pool.capacity()
         while self._waiting and len(self.running) < capacity:
             number, missed = heapq.heappop(self._waiting)
             self.running[self._pool.submit(self._tasks[number], with_function=missed)] = number
 
     def _collect(self) -> None:
-        for future in wait(self.running, return_when=FIRST_COMPLETED).done:
+        for future in wait(self.running, RECOUNT_SECONDS, FIRST_COMPLETED).done:
             number = self.running.pop(future)
             if (reply := future.result()) is None:
                 heapq.heappush(self._waiting, (number, True))

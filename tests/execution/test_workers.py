@@ -24,7 +24,7 @@ def process_pool(kind=ProcessPoolExecutor):
 @pytest.fixture(scope="module")
 def client():
     cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     with cluster, Client(cluster) as client:
         yield client
@@ -112,7 +112,7 @@ def test_a_killed_worker_does_not_end_the_map(options, tmp_path):
     def die_once(item):
         if item == 17 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(1)
         return item**2
 
     with Workers(die_once, **options) as workers:
@@ -123,7 +123,7 @@ def test_a_killed_worker_does_not_end_the_map(options, tmp_path):
 
 def test_work_that_always_kills_its_worker_is_given_up():
     with (
-        Workers(lambda item: os.kill(os.getpid(), signal.SIGKILL), n_jobs=2) as workers,
+        Workers(lambda item: os._exit(1), n_jobs=2) as workers,
         pytest.raises(RuntimeError, match="died 4 times"),
     ):
         workers.map([1])
@@ -147,8 +147,10 @@ def test_local_workers_have_one_blas_thread(monkeypatch):
         assert workers.map(["OPENBLAS_NUM_THREADS"]) == ["1"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_workers_end_with_an_interrupted_or_killed_parent(stop):
+@pytest.mark.parametrize("interrupt", [True, False])
+def test_workers_end_with_an_interrupted_or_killed_parent(interrupt):
+    if interrupt and sys.platform == "win32":
+        pytest.skip("Windows cannot send Ctrl-C to one process")
     script = """
 import signal, time
 from quasibayes.execution.workers import Workers
@@ -159,9 +161,47 @@ with Workers(lambda item: (print(flush=True), time.sleep(600)), n_jobs=2) as wor
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
         parent.stdout.readline()
-        parent.send_signal(stop)
+        parent.send_signal(signal.SIGINT) if interrupt else parent.kill()
         parent.communicate(timeout=60)  # returns once no worker holds the pipes
-    assert parent.returncode == -stop
+    if sys.platform != "win32":
+        assert parent.returncode == -(signal.SIGINT if interrupt else signal.SIGKILL)
+
+
+@pytest.fixture
+def one_worker():
+    cluster = LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with cluster, Client(cluster) as client:
+        yield client
+
+
+def test_dask_workers_that_join_late_are_used(one_worker, tmp_path):
+    def meet(item):
+        """Wait until three processes are at work together."""
+        (tmp_path / str(os.getpid())).touch()
+        deadline = time.monotonic() + 40
+        while len(os.listdir(tmp_path)) < 3 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return len(os.listdir(tmp_path))
+
+    with Workers(meet, executor=one_worker) as workers:
+        assert workers.count == 1
+        threading.Timer(1, one_worker.cluster.scale, [3]).start()
+        assert list(workers.imap(range(6))) == [3] * 6
+        assert workers.count == 3
+
+
+@pytest.mark.parametrize("event", ["restart", "close"])
+def test_a_dask_client_that_stops_gives_a_message(one_worker, event):
+    with Workers(time.sleep, executor=one_worker) as workers:
+        results = workers.imap([0, 2, 2, 2])
+        next(results)
+        getattr(one_worker, event)()
+        with pytest.raises(RuntimeError, match="restarted or closed"):
+            list(results)
+        if event == "restart":
+            assert workers.map([0, 0]) == [None, None]
 
 
 def test_an_abandoned_map_starts_nothing_more():
