@@ -1,6 +1,5 @@
 """Powell's censored quantile regression."""
 
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,9 +11,15 @@ import quasibayes as qb
 from objectives.support.linear import LinearModel, check_tau
 from objectives.support.screening import row_blocks, weighted_cross_product
 from objectives.support.smoothing import bandwidth, kernel_densities, smoothed_estimate
-from quasibayes.core.box import Bounds
-from quasibayes.core.typing import Array
-from quasibayes.inference.weighting import inverse_root, redundant_moments
+from quasibayes.modelling import (
+    Array,
+    Bounds,
+    Estimated,
+    Lags,
+    cached,
+    inverse_root,
+    redundant_moments,
+)
 
 _TILE_VALUES = 1 << 16  # fits the processor's cache
 
@@ -50,7 +55,7 @@ class CensoredQuantile(LinearModel, qb.LossObjective):
         right: float | None = None,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
         bounds: Bounds | None = None,
     ) -> None:
@@ -112,7 +117,7 @@ class CensoredQuantile(LinearModel, qb.LossObjective):
         """The fitted quantile of the censored outcome."""
         return super().predict(theta, data).clip(self.left, self.right)
 
-    def describe(self, estimate: qb.ExtremumResult) -> qb.Summary:
+    def describe(self, estimate: Estimated) -> qb.Summary:
         """The quantile and the share censored."""
         facts = {
             **self._design_facts(),
@@ -124,7 +129,7 @@ class CensoredQuantile(LinearModel, qb.LossObjective):
     def _inside(self, fitted: Array) -> Array:
         return (fitted > self.left) & (fitted < self.right)
 
-    @cached_property
+    @cached
     def _pilot(self) -> tuple[Array, Array]:
         y, x, z = self.design.y, self.design.x, self.scheme.weigh(self.design.x)
         self._check_informative(self._observed)

@@ -7,8 +7,7 @@ import numpy as np
 
 import quasibayes as qb
 from objectives.support.row_function import RowFunction
-from quasibayes.core.box import Bounds
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array, Bounds, Lags
 
 
 class Extremum(qb.LossObjective):
@@ -44,7 +43,7 @@ class Extremum(qb.LossObjective):
         vectorized: bool = False,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
         bounds: Bounds | None = None,
     ) -> None:

@@ -2,11 +2,10 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import quasibayes as qb
 from objectives.quantile_iv import QuantileIV
@@ -14,8 +13,7 @@ from objectives.support.linear import LinearModel, check_tau
 from objectives.support.screening import weighted_cross_product
 from objectives.support.simplex import QuantileSolver
 from objectives.support.smoothing import bandwidth, kernel_densities
-from quasibayes.core.typing import Array
-from quasibayes.results.estimate import Estimate
+from quasibayes.modelling import Array, Lags
 
 # All in standard errors.
 _TOLERANCE = 0.005
@@ -27,55 +25,6 @@ _NO_ROOT = (
     "instruments. The estimate is the nearest miss and its standard errors may mislead; use "
     "qb.fit on QuantileIV, whose intervals allow for that."
 )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class InverseQuantileResult(Estimate):
-    """Estimates with kernel sandwich standard errors.
-
-    Attributes
-    ----------
-    theta, covariance : ndarray
-        ``params`` and ``cov_params()`` without their labels.
-    converged : bool
-        Whether the instruments' coefficients reached zero.
-    objective : QuantileIV
-        The moments with the fitted instruments, which the estimate solves.
-    """
-
-    names: list[str]
-    nobs: int
-    theta: Array
-    covariance: Array
-    converged: bool
-    objective: QuantileIV
-
-    @property
-    def params(self) -> pd.Series:
-        """The estimates."""
-        return pd.Series(self.theta, self.names, copy=True)
-
-    def cov_params(self) -> pd.DataFrame:
-        """The sandwich, with Powell's kernel estimate of the Jacobian."""
-        return self._label(self.covariance)
-
-    def summary(self, alpha: float = 0.05) -> qb.Summary:
-        """Estimates with their standard errors and 1 - ``alpha`` intervals."""
-        model = self.objective
-        columns = {"estimate": self.params, "s.e.": self.bse, "z": self.tvalues, "p": self.pvalues}
-        return qb.Summary(
-            f"Inverse quantile regression, tau = {model.tau:g}",
-            {
-                "Observations": f"{self.nobs:,}",
-                **model._design_facts(),
-                "Variance": str(model.scheme),
-            },
-            [qb.Table(pd.DataFrame(columns | self._interval_columns(alpha)))],
-            [] if self.converged else [_NO_ROOT],
-        )
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
 
 
 class InverseQuantile(LinearModel):
@@ -101,13 +50,12 @@ class InverseQuantile(LinearModel):
         *,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
     ) -> None:
         self.tau = check_tau(tau)
         scheme = self._read(y, x, z, weights, clusters, lags=lags, centered=centered)
         design = self.design
-        self._endogenous = np.isin(design.x_names, design.endogenous)
         fitted, basis = design.x.copy(), design.z / np.linalg.norm(design.z, axis=0)
         roots = np.sqrt(scheme.weights)[:, None]
         first_stage = np.linalg.lstsq(basis * roots, fitted[:, self._endogenous] * roots)[0]
@@ -118,7 +66,7 @@ class InverseQuantile(LinearModel):
             projected, None, None, tau, "fixed", lags=lags, centered=centered
         )
 
-    def fit(self) -> InverseQuantileResult:
+    def fit(self) -> qb.PointEstimate:
         """Find the estimate, starting from the smoothed quantile IV one."""
         model = self._moments
         theta, miss = self._search()
@@ -126,9 +74,10 @@ class InverseQuantile(LinearModel):
             warnings.warn(_NO_ROOT, qb.ConvergenceWarning, stacklevel=2)
         influence = model.influence(theta)
         covariance = influence @ model.moment_covariance(theta) @ influence.T / model.nobs
-        return InverseQuantileResult(
-            model.names, model.nobs, theta, covariance, miss <= _ACCEPTABLE, model
-        )
+        facts = {**self._design_facts(), "Variance": str(model.scheme)}
+        title, converged = f"Inverse quantile regression, tau = {self.tau:g}", miss <= _ACCEPTABLE
+        about = qb.Summary(title, facts, [], [] if converged else [_NO_ROOT])
+        return qb.PointEstimate.from_sandwich(model, theta, covariance, about, converged)
 
     def _search(self) -> tuple[Array, float]:
         """The estimate, and how far the instruments' coefficients are from zero."""

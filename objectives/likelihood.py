@@ -7,7 +7,7 @@ import numpy as np
 import quasibayes as qb
 from objectives.extremum import Extremum
 from objectives.support.statsmodels_models import StatsmodelsLikelihood, translate
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array, Estimated
 
 
 class Likelihood(Extremum):
@@ -54,7 +54,7 @@ class Likelihood(Extremum):
             return super().predict(theta, data)
         return self._source.predict(theta, data)
 
-    def describe(self, estimate: qb.ExtremumResult) -> qb.Summary:
+    def describe(self, estimate: Estimated) -> qb.Summary:
         """The log-likelihood and the check of the information equality."""
         facts = {
             "Log-likelihood": f"{-self.nobs * estimate.criterion:.3f}",

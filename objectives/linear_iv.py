@@ -1,6 +1,7 @@
 """Linear instrumental-variable regression."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,23 @@ import pandas as pd
 
 import quasibayes as qb
 from objectives.support.first_stage import first_stage
-from objectives.support.linear import LinearModel
+from objectives.support.linear import LinearModel, control_instruments, regress, relative_spread
 from objectives.support.screening import row_blocks, weighted_cross_product
-from quasibayes.core.box import Bounds
-from quasibayes.core.typing import Array
-from quasibayes.inference.weighting import inverse_root
+from quasibayes.modelling import (
+    Array,
+    Bounds,
+    Concentration,
+    Estimated,
+    Lags,
+    Offers,
+    Slopes,
+    cached,
+    covariance_root,
+    inverse_root,
+    revised,
+)
 
 _MAX_PRODUCTS = 3000  # (k + 1) m; past this, the sufficient statistics outgrow the data
-_WEAK_F = 10
 
 
 class LinearIV(LinearModel, qb.MomentObjective):
@@ -31,7 +41,7 @@ class LinearIV(LinearModel, qb.MomentObjective):
         All regressors, with a column of ones for an intercept.
     z : array-like, shape (N, m), optional
         All instruments, the exogenous regressors included. By default ``x``, which gives OLS.
-    weighting : {"cue", "2sls", "two-step", "iterated", "identity"} or array-like
+    weighting : {"2sls", "two-step", "iterated", "jackknife", "cue", "identity"} or array-like
         "2sls" is inv(s^2 Z'Z / N), and is the first step of "two-step" and "iterated". The rest
         are as in :class:`~quasibayes.MomentObjective`.
     homoskedastic : bool
@@ -44,7 +54,9 @@ class LinearIV(LinearModel, qb.MomentObjective):
         The parameter space.
     """
 
+    offers: Offers = qb.MomentObjective.offers | {"linear", "slopes", "profile"}
     smooth = True
+    _absorbed = 0  # controls that were partialled out of the data
     weightings = (*qb.MomentObjective.weightings, "2sls")
 
     def __init__(
@@ -52,12 +64,12 @@ class LinearIV(LinearModel, qb.MomentObjective):
         y: Any,
         x: Any,
         z: Any = None,
-        weighting: Any = "cue",
+        weighting: Any = "2sls",
         *,
         homoskedastic: bool = False,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
         bounds: Bounds | None = None,
     ) -> None:
@@ -71,23 +83,13 @@ class LinearIV(LinearModel, qb.MomentObjective):
         self.homoskedastic = homoskedastic
         self.efficient |= homoskedastic and self.weighting == "2sls"
 
-        self._zz, self._zx = (
-            weighted_cross_product(design.z, scheme.weights, right) / self.nobs
-            for right in (design.z, design.x)
-        )
-        self._whitener = inverse_root(self._zz, self.moment_names)
-        self._zy = (scheme.weights * design.y) @ design.z / self.nobs
-        self._centre = self.estimate_with(self._whitener, None)[0]
-        self._residuals = design.y - design.x @ self._centre
-        self._deviation = np.sqrt(scheme.mean(self._residuals**2))
         if self._deviation <= 1e-12 * np.abs(design.y).max():
             raise ValueError(
                 "The regressors fit the outcome exactly, so there is no error to model. Check "
                 "that the outcome varies and is not among the regressors."
             )
-        self._centre_moments = (scheme.weights * self._residuals) @ design.z / self.nobs
         products = (len(self.names) + 1) * len(self.moment_names)
-        self._direct = products > _MAX_PRODUCTS and not homoskedastic
+        self._direct = products > _MAX_PRODUCTS
         self.cost = min(8 + products**2 / 20_000, 100)  # one bowl or one ridge needs few particles
 
     def contributions(self, theta: Array) -> Array:
@@ -100,7 +102,8 @@ class LinearIV(LinearModel, qb.MomentObjective):
 
     def moments_and_covariances(self, thetas: Array) -> tuple[Array, Array]:
         """The moments g and S for each row of ``thetas``."""
-        if self._direct:
+        once = len(thetas) == 1 and self.weighting != "cue"  # no batch repays the set-up
+        if (self._direct or once) and not self.homoskedastic:
             return super().moments_and_covariances(thetas)
         means, m = self.mean_moments(thetas), len(self.moment_names)
         shifts = (thetas - self._centre) @ self._x_factor.T
@@ -111,14 +114,14 @@ class LinearIV(LinearModel, qb.MomentObjective):
         variances = pairs @ self._second_moments
         if self.scheme.centered:
             explained = np.square(means @ self._whitener).sum(axis=1)
-            variances = (variances - explained) * self.nobs / (self.nobs - m)
+            variances = (variances - explained) * self.nobs / (self.nobs - m - self._absorbed)
         return means, variances[:, None, None] * self._zz
 
-    def moment_covariance(self, theta: Array) -> Array:
-        """S at one theta, without the set-up that a batch repays."""
-        if self.homoskedastic or self.weighting == "cue":
-            return super().moment_covariance(theta)
-        return self.scheme.covariance(self.contributions(theta))
+    def covariance_factor(self, theta: Array) -> Array:
+        """F such that F(a)'F(b) is the covariance between sqrt(N) g(a) and sqrt(N) g(b)."""
+        if self._direct or self.nobs <= _MAX_PRODUCTS // 10:
+            return super().covariance_factor(theta)
+        return np.tensordot(np.append(1, self._x_factor @ (self._centre - theta)), self._factors, 1)
 
     def jacobian(self, theta: Array) -> Array:
         """-Z'X / N."""
@@ -128,10 +131,59 @@ class LinearIV(LinearModel, qb.MomentObjective):
         """A root of the 2SLS weights."""
         return self._whitener / self._deviation
 
-    def estimate_with(self, root: Array, previous: Array | None) -> tuple[Array, float]:
+    def estimate_with(self, root: Array) -> Array:
         """The closed form."""
-        orthogonal, triangle = np.linalg.qr(root.T @ self._zx)
-        return np.linalg.solve(triangle, self._zy @ root @ orthogonal), 1e-8
+        return self._centre + _solve(self._zx, root, self._centre_moments + self.shift)
+
+    def slopes(self, theta: Array) -> Slopes:
+        """Each row's Jacobian is minus z x'."""
+        design = self.design
+        residuals = None if self.homoskedastic else design.y - design.x @ theta
+        return Slopes(design.z, design.x, self._endogenous, residuals)
+
+    def concentrate(self, kept: Array) -> Concentration | None:
+        """Partial the other exogenous regressors out of the data."""
+        design, scheme, kept = self.design, self.scheme, kept | self._endogenous
+        if kept.all():
+            return None
+        (order, others), k = control_instruments(design, ~kept), int(kept.sum())
+        columns = np.column_stack([self._residuals, design.x[:, kept], design.z[:, others]])
+        slopes = regress(columns, design.x[:, ~kept], scheme.weights)
+        residuals, x, z = np.hsplit(columns - design.x[:, ~kept] @ slopes, [1, 1 + k])
+        purge, centre, partialled = np.eye(len(others))[:, others], self._centre[kept], None
+        purge[order] = -slopes[:, 1 + k :]
+        if k:
+            names = (
+                np.compress(kept, self.names).tolist(),
+                np.compress(others, design.z_names).tolist(),
+            )
+            design = replace(
+                design, y=residuals[:, 0] + x @ centre, x=x, z=z, x_names=names[0], z_names=names[1]
+            )
+            options = {
+                "homoskedastic": self.homoskedastic,
+                "lags": scheme.lags,
+                "centered": scheme.centered,
+            }
+            partialled = revised(
+                LinearIV(design, None, None, "cue", **options), _absorbed=len(order)
+            )
+        path = partial(_linear_path, self._centre, kept, slopes[:, : 1 + k])
+        spread = relative_spread(residuals[:, 0], x, scheme.weights, centre)
+        return Concentration(partialled, kept, purge, others, path, spread)
+
+    def concentration_roots(self) -> Array | None:
+        """The stationary values of the Anderson-Rubin statistic, if errors are homoskedastic."""
+        if not self.homoskedastic:
+            return None
+        terms, m = len(self.names) + 1, len(self.moment_names)
+        explained = np.vstack([self._centre_moments, np.linalg.solve(self._x_factor.T, self._zx.T)])
+        whitener = inverse_root(self._second_moments.reshape(terms, terms), ["y", *self.names])
+        canonical = whitener.T @ explained @ self._whitener
+        shares = np.linalg.eigvalsh(canonical @ canonical.T).clip(0, 1 - 1e-15)
+        if not self.scheme.centered:
+            return self.nobs * shares
+        return (self.nobs - m - self._absorbed) * shares / (1 - shares)
 
     def pilot(self) -> tuple[Array, Array]:
         """2SLS with its classical covariance."""
@@ -146,21 +198,48 @@ class LinearIV(LinearModel, qb.MomentObjective):
         """
         return first_stage(self.design, self.scheme, self.homoskedastic)
 
-    def describe(self, estimate: qb.ExtremumResult) -> qb.Summary:
+    def describe(self, estimate: Estimated) -> qb.Summary:
         """The variables, the weighting and the first stage."""
         facts = {**self._design_facts(), **super().describe(estimate).facts}
         if self.homoskedastic:
             facts["Variance"] = "homoskedastic"
         if not self.design.endogenous:
             return qb.Summary("linear regression", facts)
-        stage = self.first_stage()
-        weak = ", ".join(stage.index[stage["F"] < _WEAK_F])
-        notes = [f"The instruments are weak for {weak} (F < {_WEAK_F}); see robust_conf_set."]
-        return qb.Summary(
-            "linear IV", facts, [qb.Table(stage, "First stage")], notes if weak else []
-        )
+        return qb.Summary("linear IV", facts, [qb.Table(self.first_stage(), "First stage")])
 
-    @cached_property
+    @cached
+    def _zz(self) -> Array:
+        return weighted_cross_product(self.design.z, self.scheme.weights, self.design.z) / self.nobs
+
+    @cached
+    def _zx(self) -> Array:
+        if self.design.z is self.design.x:
+            return self._zz
+        return weighted_cross_product(self.design.z, self.scheme.weights, self.design.x) / self.nobs
+
+    @cached
+    def _whitener(self) -> Array:
+        return inverse_root(self._zz, self.moment_names)
+
+    @cached
+    def _centre(self) -> Array:
+        """2SLS."""
+        moments = (self.scheme.weights * self.design.y) @ self.design.z / self.nobs
+        return _solve(self._zx, self._whitener, moments)
+
+    @cached
+    def _residuals(self) -> Array:
+        return self.design.y - self.design.x @ self._centre
+
+    @cached
+    def _deviation(self) -> float:
+        return float(np.sqrt(self.scheme.mean(self._residuals**2)))
+
+    @cached
+    def _centre_moments(self) -> Array:
+        return (self.scheme.weights * self._residuals) @ self.design.z / self.nobs
+
+    @cached
     def _x_factor(self) -> Array:
         """R such that x inv(R) is orthonormal, which keeps the polynomials well conditioned."""
         return np.linalg.cholesky(self.design.x.T @ self.design.x / self.nobs).T
@@ -171,12 +250,12 @@ class LinearIV(LinearModel, qb.MomentObjective):
             [self._residuals[rows], np.linalg.inv(self._x_factor).T @ self.design.x[rows].T]
         )
 
-    @cached_property
+    @cached
     def _second_moments(self) -> Array:
         terms = self._terms(slice(None))
         return (terms @ terms.T / self.nobs).ravel()
 
-    @cached_property
+    @cached
     def _fourth_moments(self) -> Array:
         """The covariance of every term times every instrument, of shape ((k + 1)^2, m^2)."""
         terms, m = len(self.names) + 1, len(self.moment_names)
@@ -194,5 +273,35 @@ class LinearIV(LinearModel, qb.MomentObjective):
                 np.divide(cross, self.nobs), np.divide(total, self.nobs)
             )
         else:
-            covariance = self.scheme.covariance(products(slice(None), self.design.z).T)
+            z, scheme = self.design.z, self.scheme
+            pairs = [
+                (scheme.pool(z * t[:, None]), scheme.mean(z * t[:, None]))
+                for t in self._terms(slice(None))
+            ]
+            covariance = scheme.from_blocks(*map(np.hstack, zip(*pairs, strict=True)))
         return covariance.reshape(terms, m, terms, m).transpose(0, 2, 1, 3).reshape(terms**2, m * m)
+
+    @cached
+    def _factors(self) -> Array:
+        """A root of the same covariance, of shape (k + 1, (k + 1) m, m)."""
+        terms, m = len(self.names) + 1, len(self.moment_names)
+        if self.homoskedastic:
+            covariance = np.kron(self._second_moments.reshape(terms, terms), self._zz)
+        else:
+            covariance = self._fourth_moments.reshape(terms, terms, m, m).transpose(0, 2, 1, 3)
+        return covariance_root(covariance.reshape(terms * m, -1)).reshape(terms, m, -1).mT
+
+
+def _solve(slopes: Array, root: Array, moments: Array) -> Array:
+    """The step that brings linear ``moments`` nearest to zero under the weights ``root root'``."""
+    weighted = root.T @ slopes
+    order = np.argsort(-np.abs(weighted).max(axis=1))  # large rows first keep QR exact
+    orthogonal, triangle = np.linalg.qr(weighted[order])
+    return np.linalg.solve(triangle, (moments @ root)[order] @ orthogonal)
+
+
+def _linear_path(centre: Array, kept: Array, slopes: Array, values: Array) -> Array:
+    thetas = np.empty((len(values), len(kept)))
+    thetas[:, kept] = values
+    thetas[:, ~kept] = centre[~kept] + slopes[:, 0] - (values - centre[kept]) @ slopes[:, 1:].T
+    return thetas

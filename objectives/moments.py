@@ -8,9 +8,7 @@ import numpy as np
 import quasibayes as qb
 from objectives.support.guarded import Guarded, check_moment_rows, output_labels, to_floats
 from objectives.support.row_function import RowFunction
-from quasibayes.core.box import Bounds
-from quasibayes.core.typing import Array
-from quasibayes.inference.weighting import read_weight_matrix
+from quasibayes.modelling import Array, Bounds, Lags, read_weight_matrix
 
 
 class Moments(qb.MomentObjective):
@@ -25,7 +23,7 @@ class Moments(qb.MomentObjective):
         Passed to ``function``, as a private copy.
     start : mapping of str to float
         The parameters' names and starting values.
-    weighting : {"cue", "two-step", "iterated", "identity"} or array-like
+    weighting : {"jackknife", "two-step", "iterated", "cue", "identity"} or array-like
         As in :class:`~quasibayes.MomentObjective`.
     first_step : array-like, optional
         The first weighting matrix of "two-step" or "iterated"; the identity by default.
@@ -45,14 +43,14 @@ class Moments(qb.MomentObjective):
         function: Callable[[Array, Any], Any],
         data: Any,
         start: Mapping[str, float],
-        weighting: Any = "cue",
+        weighting: Any = "jackknife",
         *,
         first_step: Any = None,
         vectorized: bool = False,
         jacobian: Callable[[Array, Any], Any] | None = None,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
         bounds: Bounds | None = None,
     ) -> None:

@@ -1,21 +1,34 @@
 """Instrumental-variable quantile regression."""
 
-from functools import cached_property, partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 import quasibayes as qb
-from objectives.support.linear import LinearModel, check_tau
-from objectives.support.screening import BlockCache, SignScreen, row_blocks, weighted_cross_product
-from objectives.support.smoothing import bandwidth, kernel_densities, smoothed_estimate
-from quasibayes.core.box import Bounds
-from quasibayes.core.typing import Array
-from quasibayes.inference.curvature import Curvature
-from quasibayes.inference.weighting import inverse_root
-
-_BATCH_VALUES = 1 << 21  # block sums held at once
+from objectives.support.linear import LinearModel, check_tau, regress
+from objectives.support.quantile_profile import concentrate_quantiles
+from objectives.support.screening import SignScreen, weighted_cross_product
+from objectives.support.sign_moments import SignMoments, moment_cost
+from objectives.support.smoothing import (
+    bandwidth,
+    induced_densities,
+    kernel_densities,
+    smoothed_estimate,
+    spread_ties,
+)
+from quasibayes.modelling import (
+    Array,
+    Bounds,
+    Concentration,
+    Curvature,
+    Estimated,
+    Lags,
+    Offers,
+    Slopes,
+    cached,
+    inverse_root,
+)
 
 
 class QuantileIV(LinearModel, qb.MomentObjective):
@@ -31,7 +44,7 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         quantile regression.
     tau : float
         The quantile, between 0 and 1.
-    weighting : {"cue", "fixed", "two-step", "iterated", "identity"} or array-like
+    weighting : {"cue", "fixed", "two-step", "iterated", "jackknife", "identity"} or array-like
         "fixed" is inv(tau (1 - tau) Z'Z / N); the rest are as in
         :class:`~quasibayes.MomentObjective`.
     weights, clusters, lags, centered
@@ -40,6 +53,7 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         The parameter space.
     """
 
+    offers: Offers = qb.MomentObjective.offers | {"slopes", "profile"}
     smooth = False
     weightings = (*qb.MomentObjective.weightings, "fixed")
 
@@ -53,7 +67,7 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         *,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
         bounds: Bounds | None = None,
     ) -> None:
@@ -61,12 +75,7 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         scheme = self._read(y, x, z, weights, clusters, lags=lags, centered=centered)
         super().__init__(self.design.x_names, self.design.z_names, scheme, weighting, bounds=bounds)
         self.efficient |= self.weighting == "fixed" and scheme.pooling is None
-        self._z: Array = scheme.weigh(self.design.z)
-        k, m = len(self.names), len(self.moment_names)
-        work = self.nobs * (k + m * (m + 3) / 2)
-        if scheme.pooling is not None:
-            work += 5 * m * (scheme.pooling.shape[0] * m + scheme.pooling.nnz)
-        self.cost = min(1 + work / 20_000, 100.0)
+        self.cost = moment_cost(scheme, len(self.names), len(self.moment_names))
 
     def contributions(self, theta: Array) -> Array:
         """(tau - 1{y < x'theta}) z for each observation."""
@@ -74,27 +83,15 @@ class QuantileIV(LinearModel, qb.MomentObjective):
 
     def mean_moments(self, thetas: Array) -> Array:
         """The mean moments g for each row of ``thetas``."""
-        return self._centre_moments - self._screen.sums(thetas, self._instruments) / self.nobs
+        return self._moments.means(thetas)
 
     def moments_and_covariances(self, thetas: Array) -> tuple[Array, Array]:
         """The moments g and S for each row of ``thetas``."""
-        if self.scheme.pooling is not None:
-            return self._dependent_moments(thetas)
-        # (tau - 1{below})^2 = tau^2 + (1 - 2 tau) 1{below}: S too moves only with the signs.
-        products = self._centre_products[None]
-        if self.tau == 0.5:
-            means = self.mean_moments(thetas)
-        else:
-            features, columns = self._products
-            changes = self._screen.sums(thetas, features) / self.nobs
-            means = self._centre_moments - changes[:, : len(columns)]
-            products = products + ((1 - 2 * self.tau) * changes)[:, columns]
-        covariances = self.scheme.from_products(products, means)
-        return means, np.broadcast_to(covariances, (len(thetas), *covariances.shape[1:]))
+        return self._moments.with_covariances(thetas)
 
     def jacobian(self, theta: Array) -> Array:
         """Powell's kernel estimate of G, with a normal kernel and Silverman's bandwidth."""
-        residuals = self.design.y - self.design.x @ theta
+        residuals = self._untied - self.design.x @ theta
         densities = kernel_densities(residuals, bandwidth(residuals))
         return -weighted_cross_product(self._z, densities, self.design.x) / self.nobs
 
@@ -109,20 +106,36 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         """A root of the "fixed" weights, inv(tau (1 - tau) Z'Z / N)."""
         return self._fixed_weights
 
-    def estimate_with(self, root: Array, previous: Array | None) -> tuple[Array, float]:
+    def estimate_with(self, root: Array) -> Array:
         """The minimiser of the smoothed moments, which unlike that of the steps is unique."""
-        return smoothed_estimate(self.design.y, self.design.x, self._z, self.tau, root)[0], 0.1
+        return smoothed_estimate(self._untied, self.design.x, self._z, self.tau, root)[0]
 
     def pilot(self) -> tuple[Array, Array]:
         """The smoothed estimate, with its covariance for independent rows."""
         theta, root = self._pilot
-        misfit = self.nobs * np.square(self._centre_moments @ self._fixed_weights).sum()
-        if len(self.moment_names) > len(theta) and misfit > 10 + 2 * len(self.moment_names):
-            # Where the moments cannot all hold, the weights decide the estimate.
-            theta = self.estimate_with(self.weight_root(theta), None)[0]
         return theta, root @ root.T
 
-    def describe(self, estimate: qb.ExtremumResult) -> qb.Summary:
+    def slopes(self, theta: Array) -> Slopes:
+        """Each row's density by induced smoothing, and the variance that the model gives it."""
+        design, tau = self.design, self.tau
+        residuals, densities = self._untied - design.x @ theta, self._densities
+        if not np.array_equal(theta, self._pilot[0]):
+            densities = induced_densities(residuals, self._fitted, self.scheme.weights, tau)
+        signs = tau - (residuals < 0)
+        if self.scheme.pooling is None:  # an influential row's own sign says little of its variance
+            signs = np.full(self.nobs, np.sqrt(tau * (1 - tau)))
+        return Slopes(design.z, design.x, self._endogenous, signs, densities)
+
+    def concentrate(self, kept: Array) -> Concentration:
+        """Profile out the exogenous regressors or, if all are exogenous, any sets of dummies."""
+        sampled = self._endogenous if self._endogenous.any() else ~_effects(self.design.x)
+        kept = kept | sampled if (kept | sampled).any() else ~kept
+        return concentrate_quantiles(
+            *(replace(self.design, y=self._untied), self.scheme, self.tau, kept),
+            *(self._pilot, self._densities, self._fitted),
+        )
+
+    def describe(self, estimate: Estimated) -> qb.Summary:
         """The quantile, the variables and the weighting."""
         kind = "quantile IV" if self.design.z is not self.design.x else "quantile regression"
         facts = {**self._design_facts(), **super().describe(estimate).facts}
@@ -139,82 +152,59 @@ class QuantileIV(LinearModel, qb.MomentObjective):
             return []
         return [
             f"The outcome has heavy ties at this quantile ({len(values):,} distinct values). "
-            "Quantile moments assume a continuous outcome: estimates may fall between its values, "
-            "and intervals may miss."
+            "Each is taken as rounded, so the estimates are those of the unrounded outcome and "
+            "may fall between its values."
         ]
 
-    @cached_property
+    @cached
     def _fixed_weights(self) -> Array:
         covariance = self.tau * (1 - self.tau) * (self._z.T @ self._z) / self.nobs
         return inverse_root(covariance, self.moment_names)
 
-    @cached_property
+    @cached
     def _pilot(self) -> tuple[Array, Array]:
         """The smoothed estimate, and a root of its covariance for independent rows."""
         root = self._fixed_weights
-        theta, jacobian = smoothed_estimate(self.design.y, self.design.x, self._z, self.tau, root)
+        theta, jacobian = smoothed_estimate(self._untied, self.design.x, self._z, self.tau, root)
         units = np.diag(1 / np.linalg.norm(root.T @ jacobian, axis=0))
         curvature = Curvature.from_moments(units, jacobian @ units, root, np.eye(len(root)))
         return theta, curvature.root / np.sqrt(self.nobs)
 
-    @cached_property
-    def _screen(self) -> SignScreen:
-        return SignScreen(self.design.y, self.design.x, *self._pilot)
+    @cached
+    def _z(self) -> Array:
+        return self.scheme.weigh(self.design.z)
 
-    @cached_property
-    def _centre_moments(self) -> Array:
-        return (self.tau - self._screen.below) @ self._z / self.nobs
+    @cached
+    def _untied(self) -> Array:
+        return spread_ties(self.design.y, self.design.x, self.design.z)
 
-    @cached_property
-    def _centre_products(self) -> Array:
-        squares = np.square(self.tau - self._screen.below)
-        return weighted_cross_product(self._z, squares, self._z) / self.nobs
+    @cached
+    def _fitted(self) -> Array:
+        """The regressors' first-stage fits."""
+        design, endogenous = self.design, self._endogenous
+        if not endogenous.any():
+            return design.x
+        fitted = design.x.copy()
+        fitted[:, endogenous] = design.z @ regress(
+            fitted[:, endogenous], design.z, self.scheme.weights
+        )
+        return fitted
 
-    @cached_property
-    def _instruments(self) -> BlockCache:
-        return self._screen.by_block(self._z.__getitem__)
+    @cached
+    def _densities(self) -> Array:
+        residuals = self._untied - self.design.x @ self._pilot[0]
+        return induced_densities(residuals, self._fitted, self.scheme.weights, self.tau)
 
-    @cached_property
-    def _products(self) -> tuple[BlockCache, Array]:
-        """Each row's z and z z', and the feature that holds each entry of z z'."""
-        sizes = (np.abs(self._z[rows]) for rows in row_blocks(self.nobs))
-        overlap = sum(block.T @ block for block in sizes)
-        m = len(self.moment_names)
-        # A product with the intercept, or a dummy's square, is a column of z already.
-        known = np.full((m, m), -1)
-        for j, column in enumerate(self._z.T):
-            if (column == 1).all():
-                known[j] = known[:, j] = np.arange(m)
-            elif ((column == 0) | (column == 1)).all():
-                known[j, j] = j
-        left, right = np.nonzero(np.triu(overlap) * (known < 0))
-        # Exclusive dummies have a zero product: one feature serves all such pairs.
-        apart = np.argwhere(np.equal(overlap, 0))[:1]
-        left, right = np.append(left, apart[:, 0]), np.append(right, apart[:, 1])
-        columns = np.where(known < 0, m + len(left) - 1, known)
-        columns[left, right] = columns[right, left] = m + np.arange(len(left))
-        return self._screen.by_block(partial(_with_products, self._z, left, right)), columns
-
-    def _dependent_moments(self, thetas: Array) -> tuple[Array, Array]:
-        centre, pooled = self._pooled
-        means, covariances = [], []
-        for rows in row_blocks(len(thetas), max(1, _BATCH_VALUES // max(centre.size, self.nobs))):
-            flips = self._screen.flips(thetas[rows])
-            means.append(self._centre_moments - flips @ self._z / self.nobs)
-            blocks = centre - (flips @ pooled).toarray().reshape(-1, *centre.shape)
-            covariances.append(self.scheme.from_blocks(blocks, means[-1]))
-        return np.concatenate(means), np.concatenate(covariances)
-
-    @cached_property
-    def _pooled(self) -> tuple[Array, sparse.csr_array]:
-        """The block sums at the centre, and each row's share in them, of shape (N, blocks x m)."""
-        pooling, m = self.scheme.pooling.tocoo(), len(self.moment_names)
-        values = pooling.data[:, None] * self._z[pooling.col]
-        places = np.repeat(pooling.col, m), (m * pooling.row[:, None] + np.arange(m)).ravel()
-        shares = sparse.csr_array((values.ravel(), places), shape=(self.nobs, pooling.shape[0] * m))
-        return ((self.tau - self._screen.below) @ shares).reshape(-1, m), shares
+    @cached
+    def _moments(self) -> SignMoments:
+        screen = SignScreen(self.design.y, self.design.x, *self._pilot)
+        return SignMoments(screen, self._z, self.tau, self.scheme)
 
 
-def _with_products(z: Array, left: Array, right: Array, rows: Array) -> Array:
-    block = np.ascontiguousarray(z[rows].T)
-    return np.vstack([block, block[left] * block[right]]).T
+def _effects(x: Array) -> Array:
+    """Which columns are dummies that exclude another dummy, and the intercept if any are."""
+    dummies = np.flatnonzero([((column == 0) | (column == 1)).all() for column in x.T])
+    overlaps, effects = x[:, dummies].T @ x[:, dummies], np.zeros(x.shape[1], dtype=bool)
+    exclusive = (overlaps == 0).any(axis=0)
+    effects[dummies] = exclusive | (exclusive.any() & (np.diag(overlaps) == len(x)))
+    return effects

@@ -7,12 +7,9 @@ import numpy as np
 
 import quasibayes as qb
 from objectives.quantile_iv import QuantileIV
+from objectives.support.influence import QuantileLink
 from objectives.support.linear import LinearModel, check_tau
-from objectives.support.process_result import QuantileProcessResult
-from quasibayes.core.box import Bounds
-from quasibayes.core.limits import check_limit
-from quasibayes.core.progress import Progress
-from quasibayes.core.typing import Seed
+from quasibayes.modelling import Bounds, Lags, Progress, Seed, check_limit
 
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_QUANTILES = 200
@@ -41,7 +38,7 @@ class QuantileProcess(LinearModel):
         *,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
         bounds: Bounds | None = None,
     ) -> None:
@@ -63,7 +60,7 @@ class QuantileProcess(LinearModel):
         seed: Seed = None,
         budget: int | None = None,
         progress: bool = True,
-    ) -> QuantileProcessResult:
+    ) -> qb.QuantileProcessResult:
         """Fit the quantiles from the middle outwards, each warm-started from its inner neighbour.
 
         The arguments are those of :func:`quasibayes.fit`, and apply to each quantile.
@@ -84,9 +81,10 @@ class QuantileProcess(LinearModel):
                     progress=False,
                 )
                 bar.advance()
-        return QuantileProcessResult(
-            {tau: fits[tau] for tau in self.taus}, int(rng.integers(2**63))
-        )
+        design, fits = self.design, {tau: fits[tau] for tau in self.taus}
+        varying = np.compress(np.ptp(design.x, axis=0) > 0, design.x_names).tolist()
+        effects = design.endogenous or varying or design.x_names
+        return qb.QuantileProcessResult(fits, int(rng.integers(2**63)), effects, QuantileLink(fits))
 
     def __repr__(self) -> str:
         return f"QuantileProcess(names={self.design.x_names}, taus={self.taus})"

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from functools import cached_property, partial
-from numbers import Integral
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,18 @@ from objectives.support.guarded import (
     row_count,
     to_floats,
 )
-from objectives.support.matching import MomentMatching
+from objectives.support.matching import MomentMatching, without_rounding
 from objectives.target_moments import TargetMoments
-from quasibayes.core.box import Bounds
-from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
-from quasibayes.core.typing import Array, Seed
-from quasibayes.inference.weighting import inverse_root
+from quasibayes.modelling import (
+    MAX_STORED_VALUES,
+    Array,
+    Bounds,
+    Lags,
+    Seed,
+    cached,
+    check_count,
+    check_limit,
+)
 
 
 class SimulatedMoments(MomentMatching):
@@ -47,8 +52,8 @@ class SimulatedMoments(MomentMatching):
         S, the number of simulated observations for each real one.
     seed : int, Generator or None
         Fixes the shocks, through a stream that differs from ``default_rng(seed)``'s own.
-    weighting : {"cue", "two-step", "iterated", "diagonal", "identity"} or array-like
-        "cue" and "iterated" take the simulation's share of the variance from the simulated data.
+    weighting : {"jackknife", "two-step", "iterated", "cue", "diagonal", "identity"} or array-like
+        As in :class:`~quasibayes.MomentObjective`. "cue" and "iterated" take the simulation's share of the variance from the simulated data.
         Without covariates, "two-step" inverts (1 + 1/S) times the data's covariance and needs no
         first step, and "diagonal" inverts its diagonal.
     covariates : array or DataFrame, optional
@@ -77,12 +82,12 @@ class SimulatedMoments(MomentMatching):
         start: Mapping[str, float],
         simulations: int = 10,
         seed: Seed = 0,
-        weighting: Any = "cue",
+        weighting: Any = "jackknife",
         *,
         covariates: Any = None,
         weights: Any = None,
         clusters: Any = None,
-        lags: int | None = None,
+        lags: Lags = None,
         centered: bool = True,
         bounds: Bounds | None = None,
     ) -> None:
@@ -106,9 +111,6 @@ class SimulatedMoments(MomentMatching):
             bounds=bounds,
         )
         self.simulations, self._paired = int(simulations), covariates is not None
-        self.data_moments = self.scheme.mean(rows)
-        if not self._paired:
-            inverse_root(self._data_covariance, self.moment_names)
 
         size = row_count(data) or 0  # a time series loses a few rows to lagging
         size = self.simulations * (size if self.nobs <= size < 1.25 * self.nobs else self.nobs)
@@ -120,6 +122,12 @@ class SimulatedMoments(MomentMatching):
             inputs.append(_stack(covariates, self.simulations, self.nobs))
         self._simulate = Guarded(partial(_simulated_moments, moments, simulate), *inputs)
         self._shape = self._check_simulation(size)
+        self._start_covariance = self.moment_covariance(np.asarray(self.start))
+
+    @cached
+    def data_moments(self) -> Array:  # type: ignore[override]
+        """The mean of the data's moments."""
+        return self.scheme.mean(self._data_rows)
 
     def mean_moments(self, thetas: Array) -> Array:
         """The data's moments less the simulated ones, for each row of ``thetas``."""
@@ -127,9 +135,9 @@ class SimulatedMoments(MomentMatching):
         return self.data_moments - np.array(simulated)
 
     def contributions(self, theta: Array) -> Array:
-        """With covariates, each observation's moments less the mean of its own simulations."""
+        """Each observation's moments less the simulated mean: with covariates, its own."""
         if not self._paired:
-            return super().contributions(theta)
+            return self._data_rows - self._simulated_scheme.mean(self._simulated_rows(theta))
         copies = self._simulated_rows(theta).reshape(self.simulations, self.nobs, -1)
         return self._data_rows - copies.mean(axis=0)
 
@@ -148,10 +156,19 @@ class SimulatedMoments(MomentMatching):
             )
         return np.array(means), np.array(covariances)
 
-    @cached_property
+    def covariance_factor(self, theta: Array) -> Array:
+        """F such that F(a)'F(b) is the covariance between sqrt(N) g(a) and sqrt(N) g(b)."""
+        if self._paired:
+            return super().covariance_factor(theta)
+        simulated = np.sqrt(self._share) * self._simulated_scheme.factor(
+            self._simulated_rows(theta)
+        )
+        return np.vstack([self.scheme.factor(self._data_rows - self.data_moments), simulated])
+
+    @cached
     def constant_covariance(self) -> Array | None:  # type: ignore[override]
         """(1 + 1/S) times the data's covariance, where the simulated data are sampled alike."""
-        alike = not (self._paired or self.scheme.weighted or self.scheme.cluster_count)
+        alike = not (self._paired or self.scheme.weighted or self.scheme.cluster_counts)
         if alike and self.scheme.centered and self.weighting not in ("cue", "iterated"):
             return (1 + self._share) * self._data_covariance
         return None
@@ -160,17 +177,18 @@ class SimulatedMoments(MomentMatching):
     def _share(self) -> float:
         return self.nobs / self._shape[0]
 
-    @cached_property
+    @cached
     def _data_covariance(self) -> Array:
-        return self.scheme.covariance(self._data_rows - self.data_moments)
+        covariance = self.scheme.covariance(self._data_rows - self.data_moments)
+        return without_rounding(covariance, self.data_moments)
 
-    @cached_property
+    @cached
     def _simulated_scheme(self) -> qb.SamplingScheme:
         """The data's scheme, repeated for each simulated copy."""
         scheme, clusters = self.scheme, None
-        if scheme.cluster_count:
-            copies = scheme.cluster_count * np.arange(self.simulations)[:, None]
-            clusters = (scheme.pooling.indices + copies).ravel()
+        if scheme.cluster_counts:
+            step = scheme.clusters.max() + 1
+            clusters = np.concatenate([scheme.clusters + step * s for s in range(self.simulations)])
         weights = (
             np.tile(scheme.weights, self.simulations) if self._paired and scheme.weighted else None
         )
@@ -184,7 +202,7 @@ class SimulatedMoments(MomentMatching):
         first = first_output(lambda: self.call(self._simulate, np.asarray(self.start)), what)[0]
         shape = (*first.shape, 1)[:2] if first.ndim in (1, 2) else (0, 0)
         counts = range(int(0.8 * size), size + 1)
-        if self._paired or self.scheme.cluster_count:  # each row has its place
+        if self._paired or self.scheme.cluster_counts:  # each row has its place
             counts = range(self.simulations * self.nobs, self.simulations * self.nobs + 1)
         if shape[1] != m or shape[0] not in counts:
             raise ValueError(
@@ -204,8 +222,7 @@ class SimulatedMoments(MomentMatching):
 
 
 def _check_arguments(simulations: int, shocks: Any) -> None:
-    if isinstance(simulations, bool) or not isinstance(simulations, Integral) or simulations < 1:
-        raise ValueError(f"simulations is {simulations!r}; pass a whole number, 1 or more.")
+    check_count(simulations, "simulations")
     if not callable(shocks):
         raise TypeError("shocks must be a function, such as lambda rng, n: rng.normal(size=n).")
 

@@ -1,6 +1,7 @@
 """Simulated moments and indirect inference, from a vector of targets."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,10 +10,8 @@ import pandas as pd
 
 import quasibayes as qb
 from objectives.support.guarded import first_output, output_labels, to_floats
-from objectives.support.matching import MomentMatching
-from quasibayes.core.box import Bounds
-from quasibayes.core.typing import Array
-from quasibayes.inference.weighting import inverse_root
+from objectives.support.matching import MomentMatching, without_rounding
+from quasibayes.modelling import Array, Bounds, Estimated, Offers, diagonal_root
 
 
 class TargetMoments(MomentMatching):
@@ -44,6 +43,8 @@ class TargetMoments(MomentMatching):
         The parameter space.
     """
 
+    offers: Offers = frozenset({"moments", "least squares"})
+    weightings = ("diagonal", "two-step", "iterated", "cue", "identity")
     _keys: list[Any] | None
     _simulate: Callable[[Array], Any]
 
@@ -86,13 +87,27 @@ class TargetMoments(MomentMatching):
                 f"covariance, of shape {matrix.shape}, must be a symmetric {m} x {m} matrix; for "
                 "independent targets pass np.diag(standard_errors**2)."
             )
-        inverse_root(matrix, self.moment_names)
-        self.constant_covariance = (1 + 1 / simulations) * nobs * matrix
+        matrix = without_rounding(matrix, self.data_moments)
+        scaled = diagonal_root(matrix) @ matrix @ diagonal_root(matrix)
+        if not (
+            np.isfinite(scaled).all() and scaled.any() and np.linalg.eigvalsh(scaled)[0] > -1e-8
+        ):
+            raise ValueError(
+                "covariance is not a covariance matrix: it is zero or not finite, or gives some "
+                "combination of the targets a negative variance. Check how it was estimated."
+            )
+        self.constant_covariance = self._start_covariance = (1 + 1 / simulations) * nobs * matrix
         first_output(lambda: self._simulated(np.asarray(self.start)), "simulate(theta)")
 
     def mean_moments(self, thetas: Array) -> Array:
         """The targets less the simulated vector, for each row of ``thetas``."""
         return np.array([self.data_moments - self._simulated(theta) for theta in thetas])
+
+    def describe(self, estimate: Estimated) -> qb.Summary:
+        """The same, where the sample's size and its variance estimator are the user's own."""
+        about = super().describe(estimate)
+        facts = {"Observations": "not given"} if self.nobs == 1 else {}
+        return replace(about, facts={**facts, **about.facts, "Variance": "as given"})
 
     def _simulated(self, theta: Array) -> Array:
         output = self.call(self._simulate, theta)

@@ -10,11 +10,11 @@ import pandas as pd
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.protocol.capabilities import capabilities
-from quasibayes.protocol.objective import Objective, complete
 from quasibayes.numerics import differences
 from quasibayes.optimization.criteria import criterion_function
 from quasibayes.optimization.starts import default_start
+from quasibayes.protocol.capabilities import capabilities
+from quasibayes.protocol.objective import Objective, complete
 from quasibayes.tables.documents import Table
 
 Check = tuple[str, Callable[[], Any]]

@@ -14,6 +14,7 @@ from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator, evaluating
 from quasibayes.intervals.rule import posterior_rule
 from quasibayes.minimizing import ConvergenceWarning
+from quasibayes.optimization.criteria import is_quadratic
 from quasibayes.optimization.default_prior import complete_prior, default_box, posterior_guess
 from quasibayes.optimization.minimum import describe_minimum, minimize
 from quasibayes.optimization.pilot import find_pilot, needs_pilot
@@ -23,7 +24,6 @@ from quasibayes.results.extremum import NOT_CONVERGED
 from quasibayes.results.fit import FitResult
 from quasibayes.sampling.posterior import Settings, draw_posterior
 from quasibayes.sampling.search import global_minimum
-from quasibayes.optimization.criteria import is_quadratic
 from quasibayes.sampling.warm_start import is_near_normal
 
 

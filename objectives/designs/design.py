@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import quasibayes as qb
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

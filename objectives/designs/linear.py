@@ -9,7 +9,7 @@ import pandas as pd
 from objectives.designs.design import StudyDesign, numbered
 from objectives.linear_iv import LinearIV
 from objectives.quantile_iv import QuantileIV
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array
 
 _FORMULA = "y ~ [d ~ z1 + z2]"
 _ENDOGENEITY = 0.8  # correlation of the two equations' errors

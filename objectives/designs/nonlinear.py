@@ -11,7 +11,7 @@ from objectives.likelihood import Likelihood
 from objectives.moments import Moments
 from objectives.simulated_moments import SimulatedMoments
 from objectives.target_moments import TargetMoments
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array
 
 _LINE = {"a": 0.5, "b": 0.5}
 _START = {"a": 0.0, "b": 0.0}

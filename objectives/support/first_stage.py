@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 import quasibayes as qb
-from quasibayes.inference.weighting import standardize
 from quasibayes.inputs import Design
+from quasibayes.modelling import standardize
 
 
 def first_stage(design: Design, scheme: qb.SamplingScheme, homoskedastic: bool) -> pd.DataFrame:

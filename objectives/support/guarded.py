@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasibayes import Array
+from quasibayes.modelling import Array
 
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 

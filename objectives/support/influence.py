@@ -1,16 +1,42 @@
 """Each row's first-order share in the errors of quantile estimates, which links the quantiles."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 import quasibayes as qb
+from objectives.linear_iv import LinearIV
 from objectives.quantile_iv import QuantileIV
 from objectives.support.simplex import QuantileSolver
-from objectives.support.suprema import symmetric_power
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array, cached, symmetric_power
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileLink:
+    """What ties the fits of a quantile process together, computed from their data."""
+
+    fits: dict[float, qb.FitResult]
+
+    @cached
+    def two_stage(self) -> qb.ExtremumResult:
+        """2SLS for the same model, or OLS if nothing is endogenous."""
+        model, scheme = self._model, self._model.scheme
+        linear = LinearIV(model.design, None, None, lags=scheme.lags, centered=scheme.centered)
+        return qb.extremum(linear, seed=0, progress=False)
+
+    def joint(self, names: list[str], with_ordinary: bool) -> tuple[Array, Array | None]:
+        """The covariance of the estimates, and of any ordinary quantile regressions after them."""
+        model, rows, ordinary = self._model, fit_influence(self.fits.values(), names), None
+        if with_ordinary and model.design.endogenous:
+            ordinary, further = ordinary_process(model, list(self.fits), names)
+            rows = np.hstack([rows, further])
+        return model.scheme.covariance(rows.reshape(len(rows), -1)) / len(rows), ordinary
+
+    @property
+    def _model(self) -> Any:
+        return next(iter(self.fits.values())).objective
 
 
 def fit_influence(fits: Iterable[qb.FitResult], names: list[str]) -> Array:

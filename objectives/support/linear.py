@@ -1,14 +1,18 @@
 """What the objectives with an outcome, regressors and instruments share."""
 
 import inspect
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 import quasibayes as qb
-from quasibayes.core.typing import Array
+from objectives.support.screening import weighted_cross_product
 from quasibayes.inputs import Design, caller_context, design_from_arrays, design_from_formula
+from quasibayes.modelling import Array, listed
 
 
 class LinearModel:
@@ -65,6 +69,7 @@ class LinearModel:
             y = design_from_arrays(
                 y, x, z, numeric={"weights": weights}, labels={"clusters": clusters}
             )
+        y = qb.inputs.drop_redundant_instruments(y)
         qb.inputs.check_identified(y)
         self.design = y
         return qb.SamplingScheme(len(y.y), **y.extras, **variance)
@@ -75,7 +80,50 @@ class LinearModel:
             facts["Endogenous"] = ", ".join(self.design.endogenous)
         if self.design.dropped:
             facts["Dropped"] = f"{self.design.dropped:,} rows with missing values"
+        if self.design.redundant:
+            facts["Redundant instruments"] = f"{listed(self.design.redundant)} (dropped)"
         return facts
+
+    @property
+    def _endogenous(self) -> Array:
+        return np.isin(self.design.x_names, self.design.endogenous)
+
+
+def control_instruments(design: Design, controls: Array) -> tuple[Array, Array]:
+    """The position among the instruments of each marked regressor, and a mask of the others."""
+
+    def position(j: int) -> int:
+        named = [i for i, name in enumerate(design.z_names) if name == design.x_names[j]]
+        return next(
+            i
+            for i in (*named, *range(len(design.z_names)))
+            if design.z is design.x or np.array_equal(design.z[:, i], design.x[:, j])
+        )
+
+    order = np.array([position(j) for j in np.flatnonzero(controls).tolist()], dtype=int)
+    return order, ~np.isin(np.arange(len(design.z_names)), order)
+
+
+def regress(outcomes: Array, regressors: Array, weights: Array) -> Array:
+    """Weighted least-squares coefficients, a column for each outcome, whatever the units."""
+    gram = weighted_cross_product(regressors, weights, regressors)
+    sizes = np.sqrt(np.diag(gram))[:, None]
+    cross = weighted_cross_product(regressors, weights, outcomes) / sizes
+    return np.linalg.solve(gram / sizes / sizes.T, cross) / sizes
+
+
+def relative_spread(
+    residuals: Array, regressors: Array, weights: Array, centre: Array
+) -> Callable[[Array], Array]:
+    """The residuals' standard deviation at other coefficients, over that at ``centre``."""
+    terms = np.column_stack([residuals, -regressors])
+    terms -= weights @ terms / len(terms)
+    return partial(_relative_spread, weighted_cross_product(terms, weights, terms), centre)
+
+
+def _relative_spread(gram: Array, centre: Array, values: Array) -> Array:
+    loadings = np.column_stack([np.ones(len(values)), values - centre])
+    return np.sqrt(((loadings @ gram * loadings).sum(axis=1) / gram[0, 0]).clip(min=1e-12))
 
 
 def check_tau(tau: float) -> float:

@@ -1,13 +1,11 @@
 """What the objectives that match data moments to simulated ones share."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import quasibayes as qb
-from quasibayes.core.typing import Array
-from quasibayes.inference.weighting import diagonal_root
+from quasibayes.modelling import Array, Estimated, diagonal_root
 
 
 class MomentMatching(qb.MomentObjective):
@@ -15,7 +13,8 @@ class MomentMatching(qb.MomentObjective):
 
     weightings = (*qb.MomentObjective.weightings, "diagonal")
     simulations: Any
-    constant_covariance: Array | None
+    constant_covariance: Any
+    _start_covariance: Array
 
     def moments_and_covariances(self, thetas: Array) -> tuple[Array, Array]:
         """The moments g and S for each row of ``thetas``."""
@@ -31,17 +30,21 @@ class MomentMatching(qb.MomentObjective):
 
     def initial_root(self) -> Array:
         """Inverse standard deviations at the start, so that the moments' units do not matter."""
-        return diagonal_root(self.moment_covariance(np.asarray(self.start)))
+        return diagonal_root(self._start_covariance)
 
-    @cached_property
-    def fixed_root(self) -> Array:
-        """C with W = C C'. Efficient weights need no first step if S is constant."""
-        if self.efficient and self.constant_covariance is not None:
-            return self.efficient_root(np.asarray(self.start))
-        return super().fixed_root
+    @property
+    def constant_weights(self) -> bool:  # type: ignore[override]
+        """Whether S does not depend on theta, so that two-step weights need no first step."""
+        return self.constant_covariance is not None
 
-    def describe(self, estimate: qb.ExtremumResult) -> qb.Summary:
+    def describe(self, estimate: Estimated) -> qb.Summary:
         """The number of simulations, and the data's moments beside the fitted ones."""
         facts = {**super().describe(estimate).facts, "Simulations": f"{self.simulations:g}"}
         table = qb.Table(estimate.fitted_moments(), "Moments at the extremum estimate")
         return qb.Summary("simulated moments", facts, [table])
+
+
+def without_rounding(covariance: Array, values: Array) -> Array:
+    """The covariance, with zeros for statistics that vary only by rounding error."""
+    varying = np.abs(np.diag(covariance)) > np.square(1e-12 * values)
+    return covariance * np.outer(varying, varying)

@@ -7,8 +7,7 @@ import numpy as np
 
 import quasibayes as qb
 from objectives.support.guarded import Guarded, first_output, to_floats
-from quasibayes.core.typing import Array
-from quasibayes.protocol.objective import BLACK_BOX
+from quasibayes.modelling import BLACK_BOX, Array
 
 _BATCH_VALUES = 1 << 17  # fits the processor's cache
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array
 
 _TILE_VALUES = 1 << 16  # fits the processor's cache
 _CACHED_VALUES = 1 << 22

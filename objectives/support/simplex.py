@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array
 
 
 class QuantileSolver:

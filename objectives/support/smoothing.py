@@ -4,9 +4,10 @@ import numpy as np
 from scipy.special import expit
 
 from objectives.support.screening import weighted_cross_product
-from quasibayes.core.typing import Array
+from quasibayes.modelling import Array, covariance_root
 
 _LOGISTIC_SD = np.pi / np.sqrt(3)
+_GOLDEN = (np.sqrt(5) - 1) / 2
 _STEP_LENGTHS = np.array([1.0, 0.5, 0.2, 0.05, 0.0])
 
 
@@ -25,7 +26,7 @@ def bandwidth(residuals: Array) -> float:
     return 0.9 * residual_spread(residuals) * len(residuals) ** -0.2
 
 
-def kernel_densities(residuals: Array, width: float) -> Array:
+def kernel_densities(residuals: Array, width: Array | float) -> Array:
     """Each row's term in a kernel estimate of the residuals' density at zero.
 
     A thousandth of the mean term is added to all, so that a small group with no residual near
@@ -33,6 +34,48 @@ def kernel_densities(residuals: Array, width: float) -> Array:
     """
     terms = np.exp(-0.5 * np.square(residuals / width).clip(max=200)) / (width * np.sqrt(2 * np.pi))
     return terms + 1e-3 * terms.mean()
+
+
+def induced_densities(residuals: Array, x: Array, weights: Array, tau: float) -> Array:
+    """Kernel terms whose bandwidth grows with the standard error of each row's fitted quantile.
+
+    This is Brown and Wang's (2005) induced smoothing, on top of Silverman's bandwidth. The fit
+    passes close to an influential row whatever its density, and so that row is smoothed most.
+    """
+    least, meat = bandwidth(residuals), weighted_cross_product(x, tau * (1 - tau) * weights**2, x)
+    sizes, root = np.sqrt(np.diag(meat))[:, None], covariance_root(meat)
+    widths: Array | float = least
+    for _ in range(8):
+        densities = kernel_densities(residuals, widths)
+        bread = weighted_cross_product(x, weights * densities, x) / sizes / sizes.T
+        errors = x @ (np.linalg.lstsq(bread, root / sizes)[0] / sizes)
+        previous, widths = widths, np.sqrt(least**2 + np.einsum("ij,ij->i", errors, errors))
+        if np.abs(widths / previous - 1).max() < 0.02:
+            break
+    return kernel_densities(residuals, widths)
+
+
+def spread_ties(y: Array, x: Array, z: Array) -> Array:
+    """The outcome with tied values spread evenly over the interval that would round to them.
+
+    This is Machado and Santos Silva's (2005) jittering, in an order that depends on the rows'
+    values but not on their places.
+    """
+    ordered = np.sort(y)
+    if (np.diff(ordered) > 0).all() or ordered[0] == ordered[-1]:
+        return y
+    keys = sum(
+        m @ (np.sqrt(np.arange(2, m.shape[1] + 2)) / np.linalg.norm(m, axis=0)) for m in (x, z)
+    )
+    values, first, counts = np.unique(ordered, return_index=True, return_counts=True)
+    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    ranks = np.arange(len(y)) - np.repeat(first, counts)
+    shares = (ranks * _GOLDEN + 0.5) % 1 - 0.5
+    spread = np.empty_like(y)
+    spread[np.lexsort((keys, y))] = ordered + shares * np.repeat(
+        np.minimum(gaps[:-1], gaps[1:]), counts
+    )
+    return spread
 
 
 def smoothed_estimate(y: Array, x: Array, z: Array, tau: float, root: Array) -> tuple[Array, Array]:

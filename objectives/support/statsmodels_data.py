@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import quasibayes as qb
-from quasibayes import Array
+from quasibayes.modelling import Array
 
 
 def align_option(model: Any, option: str, values: Any) -> Any:

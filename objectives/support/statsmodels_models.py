@@ -13,7 +13,7 @@ from scipy.special import gammaln, log_ndtr, log_softmax
 
 import quasibayes as qb
 from objectives.support.statsmodels_data import align_option, new_offset
-from quasibayes import Array
+from quasibayes.modelling import Array
 
 _KINDS = {"Logit", "Probit", "MNLogit", "Poisson", "NegativeBinomial", "NegativeBinomialP", "GLM"}
 _Index = Callable[[Array], Array]

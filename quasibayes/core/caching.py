@@ -11,7 +11,8 @@ class cached(Generic[_Value]):
     """A property that is computed once, and kept outside the object.
 
     The object's attributes, copies and pickles are therefore the same before and after, and a
-    copy with other attributes computes its own value. The value must not refer to the object.
+    copy with other data computes its own value. A copy that differs only in its weighting matrix
+    names its ``unweighted`` original, and shares the value. The value must not refer to the object.
     """
 
     def __init__(self, method: Callable[[Any], _Value]) -> None:
@@ -21,6 +22,7 @@ class cached(Generic[_Value]):
     def __get__(self, instance: Any, owner: type | None = None) -> _Value:
         if instance is None:
             return self  # type: ignore[return-value]
+        instance = vars(instance).get("unweighted") or instance
         key = id(instance)
         if key not in self._values:
             self._values[key] = self._method(instance)

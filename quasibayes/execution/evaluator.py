@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -102,7 +103,10 @@ class Evaluator:
 
     def revised(self, **changes: Any) -> "Evaluator":
         """The evaluator of a copy with new weights or a new ``scheme``, on the same workers."""
-        new = revised(self, _changes=self._changes | changes)
+        new = copy(self)
+        new._changes = self._changes | {
+            key: value for key, value in changes.items() if key != "padding" or np.any(value)
+        }
         new.objective = revised(self._original, **new._changes)
         new._recent = {key: kept for key, kept in self._recent.items() if key[0] != "criterion"}
         if "scheme" in changes:

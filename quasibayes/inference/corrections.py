@@ -18,7 +18,9 @@ def leave_one_out_shift(rows: Array, slopes: Array, root: Array, scheme: Samplin
     blocks = scheme.factor(rows - scheme.mean(rows) * (not scheme.centered))
     leverages = overidentifying_leverages(blocks @ root, slopes)
     overlap = np.sqrt(scheme.lags + 1) if scheme.lags else 1.0
-    return leave_out(leverages[:, None] * blocks, leverages).sum(axis=0) * overlap / scheme.nobs**0.5
+    return (
+        leave_out(leverages[:, None] * blocks, leverages).sum(axis=0) * overlap / scheme.nobs**0.5
+    )
 
 
 def overidentifying_leverages(blocks: Array, slopes: Array) -> Array:
@@ -44,7 +46,9 @@ def jackknife_variance(shares: Array, leverages: Array | None, scheme: SamplingS
         window = (scheme.lags + 1) / scheme.nobs
         return shares.T @ shares / (1 - window + window**2 / 3)
     if leverages is None:
-        leverages = np.full(len(shares), (1 if scheme.cluster_counts else shares.shape[1]) / len(shares))
+        leverages = np.full(
+            len(shares), (1 if scheme.cluster_counts else shares.shape[1]) / len(shares)
+        )
     if leverages.ndim == 1:
         changes = leave_out(shares, leverages)
     else:
@@ -83,5 +87,7 @@ def ridge(slopes: Array, parameter: int) -> Array:
     sizes = np.linalg.norm(slopes, axis=0).clip(min=1e-300)
     rest = np.arange(len(sizes)) != parameter
     step = np.ones(len(sizes))
-    step[rest] = -np.linalg.lstsq(slopes[:, rest] / sizes[rest], slopes[:, parameter])[0] / sizes[rest]
+    step[rest] = (
+        -np.linalg.lstsq(slopes[:, rest] / sizes[rest], slopes[:, parameter])[0] / sizes[rest]
+    )
     return step

@@ -71,9 +71,11 @@ class SamplingScheme:
         self.lags: Any = min(int(_WINDOW * nobs**0.5), nobs - 1) if self.automatic else lags
         self.pooling: Any = None
         self.signs: Any = 1.0
+        self.clusters: Any = None
         self.cluster_counts: list[int] = []
         if clusters is not None:
-            ways = _cluster_sums(clusters, nobs)
+            self.clusters = label_codes(clusters, "clusters")
+            ways = _cluster_sums(self.clusters, nobs)
             sizes = [way.shape[0] for way in ways]
             self.pooling, self.cluster_counts = sparse.vstack(ways, format="csc"), sizes[:2]
             self.signs = np.repeat([1.0, 1.0, -1.0], sizes)[:, None] if ways[1:] else 1.0
@@ -157,7 +159,9 @@ class SamplingScheme:
         """The scheme with a random weight, of mean and variance one, on each independent block."""
         if self.cluster_counts:
             logs = np.zeros(self.pooling.shape[0])
-            logs[: sum(self.cluster_counts)] = np.log(rng.exponential(size=sum(self.cluster_counts)))
+            logs[: sum(self.cluster_counts)] = np.log(
+                rng.exponential(size=sum(self.cluster_counts))
+            )
             draws = np.exp(logs @ self.pooling)
         elif self.lags is not None:
             draws = rng.gamma(1 / (self.lags + 1), size=self.pooling.shape[0]) @ self.pooling
@@ -199,9 +203,8 @@ def _standardized(rows: Array) -> Array:
     return (rows - rows.mean(axis=0)) / rows.std(axis=0).clip(min=1e-300)
 
 
-def _cluster_sums(clusters: Any, nobs: int) -> list[Any]:
+def _cluster_sums(codes: Array, nobs: int) -> list[Any]:
     """The matrices that sum over each way's clusters, and over the intersections of two ways."""
-    codes = label_codes(clusters, "clusters")
     _check_length(codes, nobs, "clusters")
     codes = codes.reshape(nobs, -1)
     if codes.min() < 0:

@@ -91,6 +91,13 @@ def covariance_root(covariance: Array) -> Array:
     return deviations[:, None] * vectors * np.sqrt(eigenvalues.clip(min=1e-15))
 
 
+def symmetric_power(matrices: Array, power: float) -> Array:
+    """A power of positive semi-definite matrices whose diagonals are of one size."""
+    eigenvalues, vectors = np.linalg.eigh(matrices)
+    eigenvalues = np.maximum(eigenvalues, 1e-14 * eigenvalues[..., -1:])
+    return vectors * eigenvalues[..., None, :] ** power @ vectors.mT
+
+
 def redundant_moments(covariance: Array) -> Array:
     """Which moments are constant or take part in an exact linear relation."""
     constant = ~(np.diag(covariance) > 0) | ~np.isfinite(covariance).all(axis=0)

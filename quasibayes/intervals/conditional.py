@@ -8,7 +8,7 @@ from scipy.special import chdtrc, ndtri
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.inference.weighting import standardize
+from quasibayes.inference.weighting import covariance_root, standardize
 from quasibayes.numerics import differences
 
 _DRAWS = 1000
@@ -77,7 +77,10 @@ def _partialled(
     """The whitened moments that the other parameters do not move, and their covariance factor."""
     objective = evaluate.objective
     mean = np.sqrt(objective.nobs) * evaluate("mean_moments", theta[None])[0]
-    factor = evaluate("covariance_factor", theta[None])[0]
+    if objective.constant_weights:
+        factor = covariance_root(objective.moment_covariance(theta)).T
+    else:
+        factor = evaluate("covariance_factor", theta[None])[0]
     covariance, m = factor.T @ factor + objective.padding, len(mean)
     whitener = standardize(np.eye(m) * np.sqrt(np.diag(covariance)), np.tile(covariance, (m, 1, 1)))
     whitener /= np.sqrt(np.diag(covariance))[:, None]

@@ -11,10 +11,10 @@ from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference import corrections
 from quasibayes.inference.curvature import Curvature
 from quasibayes.inference.sampling_scheme import SamplingScheme
+from quasibayes.intervals.rows import DenseRows, FactoredRows, Rows
 from quasibayes.numerics import differences
 from quasibayes.optimization.curvature import Local, LocalMoments
 from quasibayes.optimization.minimum import Minimum
-from quasibayes.intervals.rows import DenseRows, FactoredRows, Rows
 
 _SELF_WEIGHTED = ("cue", "iterated", "jackknife")
 
@@ -97,7 +97,9 @@ def _of_moments(
     if m > k and local.at.smooth:  # moments that do not all hold let the Jacobian's noise in
         pulls = rows.transposed(pull) @ root
         shares = shares + scheme.pool(pulls - scheme.mean(pulls))
-    variance = corrections.jackknife_variance(shares / nobs, rows.leverages(combinations, root), scheme)
+    variance = corrections.jackknife_variance(
+        shares / nobs, rows.leverages(combinations, root), scheme
+    )
     variance += combinations.T @ rows.further_covariance @ combinations / nobs
     variance = root @ variance @ root.T
     df = 1 / (1 / df + 1 / rows.kernel_df(combinations @ root.T, variance))

@@ -40,7 +40,9 @@ class IdentifiedSet:
         profiler, rows = self._ratio, np.atleast_2d(thetas)
         inside = profiler.slices.box.contains(rows)
         if inside.any():
-            ratios = profiler.calibrate(0, rows[inside, 0], 2 * energy(profiler.slices.function(rows[inside])))
+            ratios = profiler.calibrate(
+                0, rows[inside, 0], 2 * energy(profiler.slices.function(rows[inside]))
+            )
             inside[inside] = ratios <= self.cutoff
         return bool(inside[0]) if thetas.ndim == 1 else inside
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from quasibayes.core.typing import Array
+from quasibayes.inference.level_sets import Intervals, hidden_turns, hull, level_set, next_guesses
 from quasibayes.intervals.paths import Guide, Path, Paths
 from quasibayes.intervals.slices import Slices
-from quasibayes.inference.level_sets import Intervals, hidden_turns, hull, level_set, next_guesses
 
 _FAR = 10.0  # standard errors past which a non-finite criterion is taken for an overflow
 # In standard errors. A set that reaches the last is unbounded; users' code loses digits early.
@@ -177,7 +177,9 @@ class Profiler:
         for j in np.unique(axes):
             bases[axes == j] = held_basis(self.guide.root, j)
         bases *= np.maximum(distances / _FAR, 1)[:, None, None]
-        points, energies = self.slices.minimize(axes, points, energies, bases, precise, self.ceiling)
+        points, energies = self.slices.minimize(
+            axes, points, energies, bases, precise, self.ceiling
+        )
         statistic = self._statistic(axes, points, energies)
         return {
             j: path.joined(Path(points[axes == j], statistic[axes == j]), j)

@@ -152,13 +152,17 @@ class Landscape:
         moments = len(objective.moment_names) - len(objective.names) + 1
         profiler = self._profiler(evaluate, updated_weights(evaluate), moments, kept)
         slices, path = profiler.slices, profiler.sets([j])[j]
-        lowest, roots = float(path.statistic.min()), objective.concentration_roots()
+        lowest, roots = float(path.statistic.min()), None
+        if np.isinf([slices.box.low, slices.box.high]).all():
+            roots = objective.concentration_roots()
         units = objective.scheme.independent_units
         df = units - moments
         if roots is not None:
             lowest, df = float(roots[0]), np.inf
         elif slices.smooth and np.isfinite(lowest):
-            best = Optimum(path.points[path.statistic.argmin()], lowest / 2, profiler.guide.root, True)
+            best = Optimum(
+                path.points[path.statistic.argmin()], lowest / 2, profiler.guide.root, True
+            )
             best = refine(slices.function, best, slices.box, keep_basis=True)
             lowest = 2 * best.energy
             path = path.joined(Path(best.theta[None], np.array([lowest])), j)
@@ -209,7 +213,9 @@ class Landscape:
             statistics = 2 * self.minimum.rate * evaluate.objective.nobs * statistics
         shrink = (errors / np.sqrt(np.diag(covariance)).clip(min=1e-300))[kept, None]
         root = shrink * covariance_root(covariance[kept][:, kept])
-        guide = Guide(local.at.theta[kept], root, errors[kept].clip(min=1e-300), draws[:, kept], statistics)
+        guide = Guide(
+            local.at.theta[kept], root, errors[kept].clip(min=1e-300), draws[:, kept], statistics
+        )
         economical = evaluate.objective.cost >= BLACK_BOX
         slices = Slices(far, Box(box.low[kept], box.high[kept]), bool(local.at.smooth), economical)
         return Profiler(slices, guide, (1.5 * float(chdtri(df, 0.05)) + 6) / 2)

@@ -88,7 +88,9 @@ class RobustRegion:
                 places = np.append(places, curve.where(gaps, 0.0))
                 gaps = curve.at(places, gaps)
                 gaps = np.where(gaps > 1e-9 * abs(estimate[0]), gaps, 0.0)
-                distances = gaps**2 / (variance[0, 0] * curve.at(places, curve.spread) ** 2 + 1e-300)
+                distances = gaps**2 / (
+                    variance[0, 0] * curve.at(places, curve.spread) ** 2 + 1e-300
+                )
             else:
                 gaps = np.transpose([curve.at(np.sort(places), column) for column in columns.T])
                 places, cells = np.sort(places), np.gradient(gaps, axis=0)

@@ -66,7 +66,9 @@ class FactoredRows(Rows):
         if self.instrumented:
             gram = weighted.T @ self._z
             sizes = np.sqrt(-np.diag(gram))[:, None]
-            effects = np.linalg.lstsq(gram / sizes / sizes.T, self.jacobian[:, self._endogenous] / sizes)
+            effects = np.linalg.lstsq(
+                gram / sizes / sizes.T, self.jacobian[:, self._endogenous] / sizes
+            )
             self._errors = self._errors - self._z @ (effects[0] / sizes)
         known = slopes.residuals is not None
         self.contributions = self._z * np.asarray(slopes.residuals)[:, None] if known else None
@@ -122,7 +124,10 @@ class DenseRows(Rows):
         # Symmetric Jacobians are the Hessians of a loss, such as OLS's, which has no instruments.
         sizes = np.sqrt(np.square(jacobians).mean(axis=0))
         sizes = np.sqrt(np.outer(np.diag(sizes), np.diag(sizes)))
-        if m > k or (np.abs(jacobians - jacobians.mT) > 1e-3 * sizes + 1e-3 * np.abs(jacobians)).any():
+        if (
+            m > k
+            or (np.abs(jacobians - jacobians.mT) > 1e-3 * sizes + 1e-3 * np.abs(jacobians)).any()
+        ):
             self.instrumented = list(range(k))
 
     def noise(self, direction: Array) -> Array:

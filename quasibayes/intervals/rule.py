@@ -10,13 +10,13 @@ from quasibayes.core.box import Box, listed
 from quasibayes.core.records import stored
 from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import JointPrior
+from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.hypotheses import critical_value, two_sided_pvalue
 from quasibayes.intervals.profiles import Landscape
 from quasibayes.intervals.region import RobustRegion
 from quasibayes.intervals.weak import DISTORTION, LEVEL, REASONS, weak_parameters
-from quasibayes.optimization.minimum import Minimum
-from quasibayes.execution.evaluator import Evaluator
 from quasibayes.optimization.criteria import is_updated
+from quasibayes.optimization.minimum import Minimum
 
 
 @stored("rule")
@@ -62,7 +62,11 @@ class IntervalRule:
 
 def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
     """Corrected t intervals, and robust ones for weakly identified parameters among ``checked``."""
-    minimum, corrected, names = landscape.minimum, landscape.corrected, landscape.evaluate.objective.names
+    minimum, corrected, names = (
+        landscape.minimum,
+        landscape.corrected,
+        landscape.evaluate.objective.names,
+    )
     source, note = "corrected", f"Standard errors are {corrected.method}, with t critical values."
     if not corrected.method:
         source, note = "sandwich", "Standard errors are the sandwich inv(H) Omega inv(H)/N."
@@ -127,11 +131,20 @@ def posterior_rule(
         )
         source, df = "posterior" if scale == 1 else "corrected", np.full(len(mean), np.inf)
         return replace(
-            rule, source=source, covariance=scale * posterior, df=df, from_draws=shaped, notes=[note, *others]
+            rule,
+            source=source,
+            covariance=scale * posterior,
+            df=df,
+            from_draws=shaped,
+            notes=[note, *others],
         )
     if not irregular and (not stated or (arbitrary and prior.uniform.all())):
         gap = (mean - minimum.local.at.theta) * arbitrary
-        return replace(rule, source="corrected", covariance=_within(rule.covariance + np.outer(gap, gap), rule.box))
+        return replace(
+            rule,
+            source="corrected",
+            covariance=_within(rule.covariance + np.outer(gap, gap), rule.box),
+        )
 
     # The ratio that a normal posterior would need, in units that make the criterion's Hessian I.
     root = local.curvature.root / np.sqrt(minimum.rate * nobs)
@@ -149,7 +162,9 @@ def posterior_rule(
         "bse and the intervals are the posterior's, stretched where the corrected variance of the "
         "estimate differs from the one that the criterion's curvature implies."
     )
-    return replace(rule, source="corrected", covariance=covariance, from_draws=shaped, notes=[note, *others])
+    return replace(
+        rule, source="corrected", covariance=covariance, from_draws=shaped, notes=[note, *others]
+    )
 
 
 def stretched_quantiles(draws: Array, error: float, score: float) -> Array:

@@ -41,7 +41,13 @@ class Slices:
         return candidates[choice], energies[choice]
 
     def minimize(
-        self, axes: Array, points: Array, energies: Array, bases: Array, precise: bool, ceiling: float
+        self,
+        axes: Array,
+        points: Array,
+        energies: Array,
+        bases: Array,
+        precise: bool,
+        ceiling: float,
     ) -> tuple[Array, Array]:
         """Descend from each point with its parameter in ``axes`` held, then search among steps.
 

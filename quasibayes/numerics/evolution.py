@@ -4,8 +4,8 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.numerics.newton import Optimum
 from quasibayes.numerics.differences import Function, energy
+from quasibayes.numerics.newton import Optimum
 
 
 def evolve(

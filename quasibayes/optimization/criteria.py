@@ -47,8 +47,8 @@ def fixed_weights(evaluate: Evaluator, root: Array, shift: Array | float = 0.0) 
 def updated_weights(evaluate: Evaluator) -> Function:
     """Residuals whose squared length is the continuously updated statistic."""
     size = np.sqrt(evaluate.objective.nobs)
-    return lambda thetas: size * np.concatenate(
-        [standardize(*pair) for pair in padded_moments(evaluate, thetas)]
+    return lambda thetas: (
+        size * np.concatenate([standardize(*pair) for pair in padded_moments(evaluate, thetas)])
     )
 
 

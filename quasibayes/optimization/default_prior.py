@@ -84,7 +84,10 @@ def sampled_part(evaluate: Evaluator, pilot: Pilot | None, prior: JointPrior) ->
     jacobian = None if moments is None else moments.jacobian
     if profile is not None and jacobian is not None:
         kept, prior, root = profile.kept, prior.subset(profile.kept), evaluate.objective.fixed_root
-        evaluate, function = Evaluator(profile.objective, evaluate.run, "profiled"), profile.log_prior
+        evaluate, function = (
+            Evaluator(profile.objective, evaluate.run, "profiled"),
+            profile.log_prior,
+        )
         jacobian = profile.purge.T @ jacobian[:, kept]
         if root is not None:  # the weights that minimising over the controls leaves
             half = np.linalg.solve(root, profile.purge)

@@ -16,11 +16,16 @@ _COLLINEAR = 1e-8  # the error of a numerical derivative, relative to its size
 
 def check_responsive(evaluate: Evaluator, at: Optimum, box: Box) -> None:
     """Raise if the moments change on their own, or do not change with some parameter."""
-    objective, errors = evaluate.objective, np.linalg.norm(at.basis, axis=1)  # huge for an idle parameter
+    objective, errors = (
+        evaluate.objective,
+        np.linalg.norm(at.basis, axis=1),
+    )  # huge for an idle parameter
     idle, steps = np.flatnonzero((errors > np.abs(at.theta) / 2) | box.finite), np.diag(errors)
     with evaluate.speculating():
         centre = evaluate("mean_moments", at.theta[None])
-        if not np.allclose(centre, evaluate.moments_at(at.theta)[0], 1e-6, 1e-9 * _sd(evaluate, at)):
+        if not np.allclose(
+            centre, evaluate.moments_at(at.theta)[0], 1e-6, 1e-9 * _sd(evaluate, at)
+        ):
             raise ValueError(
                 "The moments differ between two calls at the same theta, so they use fresh random "
                 "numbers. Draw all randomness once (in `shocks`, for SimulatedMoments)."
@@ -101,7 +106,11 @@ def _check_rank(evaluate: Evaluator, at: Optimum, prior: JointPrior) -> None:
     if free.sum() < 2 or (np.linalg.norm(at.basis, axis=1) < 10 * steps).all():
         return
     slopes = jacobian(
-        lambda thetas: evaluate("mean_moments", thetas), at.theta, np.diag(steps), FINE, prior.support
+        lambda thetas: evaluate("mean_moments", thetas),
+        at.theta,
+        np.diag(steps),
+        FINE,
+        prior.support,
     )[:, free]
     slopes /= np.linalg.norm(slopes, axis=1, keepdims=True).clip(min=1e-300)
     if not np.isfinite(slopes).all() or not slopes.any(axis=0).all():

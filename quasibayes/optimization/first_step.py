@@ -41,7 +41,9 @@ def weighted_estimate(evaluate: Evaluator, root: Array, near: Optimum, box: Box)
     own = evaluate.objective.estimate_with(root)
     if own is not None and box.contains(own):
         return replace(near, theta=own)
-    return refine(fixed_weights(evaluate, root, evaluate.objective.shift), near, box, keep_basis=True)
+    return refine(
+        fixed_weights(evaluate, root, evaluate.objective.shift), near, box, keep_basis=True
+    )
 
 
 def _diagonal(mean: Array, covariance: Array) -> Array:

@@ -101,7 +101,9 @@ def _j_test(evaluate: Evaluator, local: Local, criterion: float, repeated: int) 
         if redundant_moments(covariance).any() or (too_few and objective.scheme.cluster_counts):
             return ChiSquareTest("J test", np.nan, 0, "the moments' covariance is singular")
         root = inverse_root(covariance, objective.moment_names)
-        statistic = one_step_j(moments.mean, moments.jacobian @ local.at.basis, root, objective.nobs)
+        statistic = one_step_j(
+            moments.mean, moments.jacobian @ local.at.basis, root, objective.nobs
+        )
     return j_test(statistic, max(m - repeated, k), k)
 
 

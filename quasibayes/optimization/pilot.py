@@ -79,10 +79,14 @@ def find_pilot(
     first_box, own = objective.box if textbook else box, objective.pilot()
     if own is not None:
         theta, covariance = map(np.asarray, own)
-        rough = Optimum(first_box.clip(theta), np.inf, covariance_root(covariance), objective.smooth)
+        rough = Optimum(
+            first_box.clip(theta), np.inf, covariance_root(covariance), objective.smooth
+        )
     else:
         if start is None:
-            start = default_start(objective, first_box) if textbook else choose_start(evaluate, prior)
+            start = (
+                default_start(objective, first_box) if textbook else choose_start(evaluate, prior)
+            )
         rough, rate = _search(evaluate, start, first_box)
     if "moments" in evaluate.offers:
         evaluate, weighting = settle_weights(evaluate, rough, first_box)
@@ -90,7 +94,9 @@ def find_pilot(
     # A descent on a step function cannot improve on a smoothed estimate.
     settled = own is not None and objective.smooth is False and bool(box.contains(own[0]))
     if is_quadratic(evaluate):
-        rough = replace(rough, theta=evaluate.objective.estimate_with(evaluate.objective.fixed_root))
+        rough = replace(
+            rough, theta=evaluate.objective.estimate_with(evaluate.objective.fixed_root)
+        )
         settled = bool(box.contains(rough.theta))
     rough = replace(rough, theta=box.clip(rough.theta))
     local, rate = _calibrate(evaluate, rough, box, rate, settled)
@@ -101,9 +107,8 @@ def find_pilot(
     size = np.sqrt(rate * objective.nobs)
     curvature = local.curvature.capped(size * conditional_steps(local.at.basis))
     degeneracy.check_identified(evaluate, local, curvature.root / size, rate, prior)
-    concentration = None
-    if "profile" in evaluate.offers:
-        stated = ~prior.default | np.isfinite(box.low) | np.isfinite(box.high)
+    concentration, stated = None, ~prior.default | np.isfinite(box.low) | np.isfinite(box.high)
+    if "profile" in evaluate.offers and (stated.any() or not is_quadratic(evaluate)):
         concentration = evaluate.objective.concentrate(stated)
     errors = np.sqrt(np.diag(curvature.sandwich(objective.nobs)))
     return evaluate, Pilot(local, rate, curvature.root / size, errors, weighting, concentration)

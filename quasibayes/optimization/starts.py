@@ -6,13 +6,13 @@ import numpy as np
 
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.protocol.objective import BaseObjective
-from quasibayes.numerics.newton import Optimum, approach, conditional_steps, refine
-from quasibayes.optimization.criteria import criterion_function
 from quasibayes.numerics.differences import Function, energy
+from quasibayes.numerics.newton import Optimum, approach, conditional_steps, refine
 from quasibayes.numerics.plateau import exits
+from quasibayes.optimization.criteria import criterion_function
+from quasibayes.protocol.objective import BaseObjective
 
 _LOG_RANGE = 250.0  # so that squares do not overflow
 _SHELL_RADII = np.array([0.3, 3.0, 30.0])  # of a parameter's size, or of ten standard errors
@@ -83,7 +83,9 @@ def follow_in_logs(
     def in_logs(points: Array) -> Array:
         return function(from_logs(points))
 
-    reach = Box(np.where(side != 0, -_LOG_RANGE, box.low), np.where(side != 0, _LOG_RANGE, box.high))
+    reach = Box(
+        np.where(side != 0, -_LOG_RANGE, box.low), np.where(side != 0, _LOG_RANGE, box.high)
+    )
     with evaluate.speculating():
         for point in (best.theta, start, edge + side) if side.any() else ():
             logs = np.log(np.abs(point - edge).clip(min=1e-300))

@@ -96,7 +96,9 @@ def _deviations(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Array, Arra
         changes = np.zeros((1, len(covariance)))
     else:
         with evaluate.speculating():
-            values = evaluate("mean_moments", box.clip(at.theta + np.vstack([0 * errors[0], errors])))
+            values = evaluate(
+                "mean_moments", box.clip(at.theta + np.vstack([0 * errors[0], errors]))
+            )
         changes = np.nan_to_num(values[1:] - values[0], nan=0, posinf=0, neginf=0)
     responses = objective.nobs * np.square(changes).max(axis=0)
     variances = np.diag(covariance)

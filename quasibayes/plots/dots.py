@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from quasibayes.core.checks import check_alpha
 from quasibayes.plots import canvas
 from quasibayes.plots.canvas import BLUE, COLOURS, GREY, MARKERS, PALE, plain
-from quasibayes.core.checks import check_alpha
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,10 +8,10 @@ import numpy as np
 from quasibayes.core.box import Bounds
 from quasibayes.core.typing import Array
 from quasibayes.inference.sampling_scheme import SamplingScheme
-from quasibayes.protocol.objective import BLACK_BOX, BaseObjective, Kind
-from quasibayes.tables.documents import Summary
 from quasibayes.protocol.capabilities import Offers
+from quasibayes.protocol.objective import BLACK_BOX, BaseObjective, Kind
 from quasibayes.protocol.records import Estimated
+from quasibayes.tables.documents import Summary
 
 
 class LossObjective(BaseObjective):

@@ -8,9 +8,9 @@ import numpy as np
 from quasibayes.core.box import Bounds, Box, check_names, read_points
 from quasibayes.core.limits import MAX_PARAMETERS, check_limit
 from quasibayes.core.typing import Array
-from quasibayes.tables.documents import Summary
 from quasibayes.protocol.capabilities import Offers
 from quasibayes.protocol.records import Estimated
+from quasibayes.tables.documents import Summary
 
 Kind = Literal["criterion", "likelihood", "loss", "moments"]
 BLACK_BOX = 1000.0  # the `cost` of code that takes one theta at a time

@@ -16,8 +16,11 @@ def revised(objective: _Model, **changes: Any) -> _Model:
     if not changes:
         return objective
     copy, state = object.__new__(type(objective)), vars(objective)
-    for inner in wrapped(objective)[:1]:
-        changes = {key: revised(inner, **changes) for key in state if state[key] is inner}
+    if inner := wrapped(objective):
+        changes = {key: revised(inner[0], **changes) for key in state if state[key] is inner[0]}
+    else:
+        reweighted = changes.keys() <= {"given_root", "shift", "padding"}
+        changes["unweighted"] = (state.get("unweighted") or objective) if reweighted else None
     vars(copy).update(state | changes)
     return copy
 

@@ -23,7 +23,10 @@ def extremum_result(evaluate: Evaluator, minimum: Minimum, checked: Array) -> Ex
     objective, local, moments = evaluate.objective, minimum.local, minimum.local.moments
     corrected = corrected_covariance(evaluate, minimum)
     rule = extremum_rule(Landscape(evaluate, minimum, corrected, minimum.box), checked)
-    information, weighting = _information_test(evaluate, minimum), minimum.pilot and minimum.pilot.weighting
+    information, weighting = (
+        _information_test(evaluate, minimum),
+        minimum.pilot and minimum.pilot.weighting,
+    )
     return ExtremumResult(
         names=objective.names,
         nobs=objective.nobs,

@@ -35,7 +35,9 @@ class Replicate:
         if local.moments is not None:
             changes["given_root"] = local.moments.root
         if self.noise is not None:
-            changes["shift"] = self.objective.shift + self.noise @ rng.standard_normal(len(self.noise))
+            changes["shift"] = self.objective.shift + self.noise @ rng.standard_normal(
+                len(self.noise)
+            )
         evaluate = Evaluator(revised(self.objective, **changes))
         if "least squares" in evaluate.offers and local.moments is not None:
             return weighted_estimate(evaluate, local.moments.root, local.at, box).theta

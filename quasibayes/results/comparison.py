@@ -13,7 +13,6 @@ from quasibayes.tables.documents import Table
 from quasibayes.tables.formats import Format
 
 
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison(Table):
     """Estimates of several models, each with its standard error in brackets beneath.

@@ -65,7 +65,11 @@ def derive(
 ) -> Derived:
     """Push a fit's draws and its extremum estimate through ``function``."""
     mapped = ParameterFunction(function, extremum.names, extremum.theta)
-    values, centre, spreads = mapped(thetas), thetas.mean(axis=0), thetas.std(axis=0).clip(min=1e-300)
+    values, centre, spreads = (
+        mapped(thetas),
+        thetas.mean(axis=0),
+        thetas.std(axis=0).clip(min=1e-300),
+    )
     mean, gradient = values.mean(axis=0), mapped.gradient(extremum.theta, spreads)
     # A step function, such as a simulated probability, has its slope only across the draws.
     slopes = np.linalg.lstsq((thetas - centre) / spreads, values - mean)[0].T / spreads
@@ -82,16 +86,28 @@ def derive(
             flagged.append(mapped.labels[i])
         if (used & weak).any() and rule.coherent:
             with np.errstate(all="ignore"):
-                found = rule.region.interval(lambda t, i=i: mapped.far(t)[:, [i]], gradient[i], alpha)
+                found = rule.region.interval(
+                    lambda t, i=i: mapped.far(t)[:, [i]], gradient[i], alpha
+                )
             found = np.where(np.abs(found) < HUGE / 1e3, found, np.copysign(np.inf, found))
             ends.append([min(found[0], mean[i]), max(found[1], mean[i])])
         elif rule.from_draws[used].all():
             ends.append(list(stretched_quantiles(values[:, i], errors[i], critical)))
         else:  # its range along the ridge on which it changes fastest, to the ends of that interval
-            step = critical * rule.covariance @ slopes[i] / max(_linear_errors(slopes[[i]], rule.covariance)[0], 1e-300)
-            ends.append(_range_along(mapped, i, rule.box.clip(centre + np.outer(_LINE, step)), mean[i]))
+            step = (
+                critical
+                * rule.covariance
+                @ slopes[i]
+                / max(_linear_errors(slopes[[i]], rule.covariance)[0], 1e-300)
+            )
+            ends.append(
+                _range_along(mapped, i, rule.box.clip(centre + np.outer(_LINE, step)), mean[i])
+            )
     columns = (mean, errors, *np.transpose(ends), mapped(extremum.theta[None])[0])
-    series = [pd.Series(c, mapped.labels) for c in (*columns, _linear_errors(gradient, extremum.rule.covariance))]
+    series = [
+        pd.Series(c, mapped.labels)
+        for c in (*columns, _linear_errors(gradient, extremum.rule.covariance))
+    ]
     return Derived(pd.DataFrame(values, columns=mapped.labels), *series, flagged)  # type: ignore[arg-type]
 
 

@@ -128,7 +128,9 @@ class Estimate(Tabulable, ABC):
 
             discrepancy = values(theta[None])[0]
         used = slopes.any(axis=0)
-        test = wald(discrepancy, slopes @ rule.covariance @ slopes.T, rule.df[used].min(initial=np.inf))
+        test = wald(
+            discrepancy, slopes @ rule.covariance @ slopes.T, rule.df[used].min(initial=np.inf)
+        )
         if self._involves_flagged(used):
             with np.errstate(over="ignore"):
                 return rule.region.test(values, slopes, discrepancy)
@@ -196,7 +198,9 @@ class Estimate(Tabulable, ABC):
     def _marked(self, columns: dict[str, pd.Series]) -> pd.DataFrame:
         """The columns, and one that marks the flagged parameters if there are any."""
         marks = ["!" * (name in self.rule.flags) for name in self.names]
-        return pd.DataFrame(columns | ({"weak": pd.Series(marks, self.names)} if any(marks) else {}))
+        return pd.DataFrame(
+            columns | ({"weak": pd.Series(marks, self.names)} if any(marks) else {})
+        )
 
     def _brief(self, heading: str, label: str) -> str:
         table = Table(self._marked({label: self.params, "s.e.": self.bse}))
@@ -204,7 +208,12 @@ class Estimate(Tabulable, ABC):
 
     def _estimates_table(self, alpha: float) -> Table:
         ratio = "z" if np.isinf(self.rule.df).all() else "t"
-        columns = {"estimate": self.params, "s.e.": self.bse, ratio: self.tvalues, "p": self.pvalues}
+        columns = {
+            "estimate": self.params,
+            "s.e.": self.bse,
+            ratio: self.tvalues,
+            "p": self.pvalues,
+        }
         return Table(self._marked(columns | self._interval_columns(alpha)))
 
     def __reduce__(self) -> Any:

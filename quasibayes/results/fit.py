@@ -91,7 +91,9 @@ class FitResult(Located):
         They need a correct likelihood or efficiently weighted moments, and a diffuse prior.
         """
         evaluate, minimum = Evaluator(self._live_objective), self.extremum.minimum
-        landscape = Landscape(evaluate, minimum, self.extremum.corrected, minimum.box, self._guiding_draws)
+        landscape = Landscape(
+            evaluate, minimum, self.extremum.corrected, minimum.box, self._guiding_draws
+        )
         return identified_set(landscape, self.scale, check_alpha(alpha))
 
     def prior_sensitivity(self, *, seed: Seed = 0, **where: Any) -> Summary:
@@ -206,4 +208,6 @@ class FitResult(Located):
 
     def __repr__(self) -> str:
         state = "converged" if self.diagnostics.converged else "NOT CONVERGED"
-        return self._brief(f"FitResult ({len(self._draws):,} draws, {state}, N = {self.nobs:,})", "mean")
+        return self._brief(
+            f"FitResult ({len(self._draws):,} draws, {state}, N = {self.nobs:,})", "mean"
+        )

@@ -75,7 +75,11 @@ class Located(Estimate):
         :meth:`robust_conf_set`.
         """
         check_names([name], self.names, "The profile")
-        j, alpha, moments = self.names.index(name), check_alpha(alpha), "moments" in self._extremum.offers
+        j, alpha, moments = (
+            self.names.index(name),
+            check_alpha(alpha),
+            "moments" in self._extremum.offers,
+        )
         if test not in (None, "qlr", *["s"] * moments):
             raise ValueError(f'test is {test!r}; pass "qlr" or, for moment conditions, "s".')
         with self._landscape(self._live_objective.box if moments else None, **where) as landscape:
@@ -112,10 +116,18 @@ class Located(Estimate):
         """
         extremum, objective = self._extremum, self._live_objective
         estimates = bootstrap_estimates(
-            objective, extremum.minimum, replications, seed, progress, n_jobs=n_jobs, executor=executor
+            objective,
+            extremum.minimum,
+            replications,
+            seed,
+            progress,
+            n_jobs=n_jobs,
+            executor=executor,
         )
         covariance, about = np.atleast_2d(np.cov(estimates, rowvar=False)), self.describe()
-        rule = replace(extremum.rule, source="bootstrap", covariance=covariance, notes=extremum.rule.notes[1:])
+        rule = replace(
+            extremum.rule, source="bootstrap", covariance=covariance, notes=extremum.rule.notes[1:]
+        )
         facts = {**about.facts, "Replications": f"{len(estimates):,}"}
         description = Summary(f"Bootstrap: {about.title}", facts)
         return PointEstimate(
@@ -154,7 +166,9 @@ class Located(Estimate):
     def _landscape(self, box: Box | None = None, **where: Any) -> Iterator[Landscape]:
         extremum = self._extremum
         with evaluating(self._live_objective, **where) as evaluate:
-            yield Landscape(evaluate, extremum.minimum, extremum.corrected, box or extremum.rule.box)
+            yield Landscape(
+                evaluate, extremum.minimum, extremum.corrected, box or extremum.rule.box
+            )
 
     def _methods(self) -> dict[str, Any]:
         extremum, methods = self._extremum, {}

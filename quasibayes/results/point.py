@@ -44,7 +44,9 @@ class PointEstimate(Estimate):
     ) -> "PointEstimate":
         """An estimate of ``objective``'s parameters, with normal intervals."""
         rule = IntervalRule.normal("sandwich", covariance)
-        return cls(objective.names, objective.nobs, theta, rule, description, converged, None, objective)
+        return cls(
+            objective.names, objective.nobs, theta, rule, description, converged, None, objective
+        )
 
     @property
     def params(self) -> pd.Series:
@@ -60,7 +62,9 @@ class PointEstimate(Estimate):
         """Estimates with their standard errors and 1 - ``alpha`` intervals."""
         about, facts = self.description, {"Observations": f"{self.nobs:,}"}
         tables = [self._estimates_table(alpha), *about.tables]
-        return Summary(about.title, facts | dict(about.facts), tables, [*self.rule.notes, *about.notes])
+        return Summary(
+            about.title, facts | dict(about.facts), tables, [*self.rule.notes, *about.notes]
+        )
 
     def describe(self) -> Summary:
         """The title, facts and notes of its summary."""
@@ -70,7 +74,9 @@ class PointEstimate(Estimate):
         if self.replicates is None:
             return super()._methods()
         return super()._methods() | {
-            "percentile": lambda a: np.quantile(np.asarray(self.replicates), [a / 2, 1 - a / 2], axis=0).T
+            "percentile": lambda a: (
+                np.quantile(np.asarray(self.replicates), [a / 2, 1 - a / 2], axis=0).T
+            )
         }
 
     def __repr__(self) -> str:

@@ -18,7 +18,12 @@ _MOVED = 0.5  # posterior standard deviations
 
 
 def prior_sensitivity(
-    evaluate: Evaluator, minimum: Minimum, fitted: JointPrior, draws: Array, scale: float, seed: Seed
+    evaluate: Evaluator,
+    minimum: Minimum,
+    fitted: JointPrior,
+    draws: Array,
+    scale: float,
+    seed: Seed,
 ) -> Summary:
     """Tabulate each posterior mean and standard deviation under priors of several widths."""
     rng, frames, notes = np.random.default_rng(seed), {}, []
@@ -30,10 +35,14 @@ def prior_sensitivity(
             try:
                 refit = draw_posterior(evaluate, minimum.pilot, prior, settings, rng)
             except (CriterionError, ValueError) as error:
-                notes.append(f"The fit with the prior {label} failed, so its rows are left out. {error}")
+                notes.append(
+                    f"The fit with the prior {label} failed, so its rows are left out. {error}"
+                )
                 continue
             if not refit.diagnostics.converged:
-                notes.append(f"The chains did not converge with the prior {label}; its rows are rough.")
+                notes.append(
+                    f"The chains did not converge with the prior {label}; its rows are rough."
+                )
             thetas = refit.chains.reshape(-1, len(prior.names))
         box, spreads = prior.support, thetas.std(axis=0, ddof=1)
         at_edges = (thetas < box.low + spreads / 2) | (thetas > box.high - spreads / 2)

@@ -58,7 +58,9 @@ def draw_posterior(
         noise = _standard_noise((_INDEPENDENT_CHAINS, steps, len(prior.names)), rng)
         chains = pilot.optimum.theta + noise @ pilot.laplace_root.T / np.sqrt(settings.scale)
         size = np.full(len(prior.names), float(_INDEPENDENT_CHAINS * steps))
-        drawn = Draws(chains, noise[..., 0], size, size**0, chains.std(axis=(0, 1)) / size**0.5, True)
+        drawn = Draws(
+            chains, noise[..., 0], size, size**0, chains.std(axis=(0, 1)) / size**0.5, True
+        )
     else:
         rate = 1.0 if pilot is None else pilot.rate
         target = Target(sampled_part(evaluate, pilot, prior), settings.scale * rate, settings.ess)
@@ -150,7 +152,10 @@ def _with_controls(
     noise *= profile.spread(values)[:, None] / np.sqrt(scale * evaluate.objective.nobs)
     chains[:, ~kept] += (noise - remaining @ moments.root[profile.others] @ left) @ root.T
     chains = chains.reshape(*drawn.energies.shape, -1)
-    series, (ess, rhat, mcse) = diagnostics.by_parameter(chains[..., ~kept]), np.empty((3, len(kept)))
+    series, (ess, rhat, mcse) = (
+        diagnostics.by_parameter(chains[..., ~kept]),
+        np.empty((3, len(kept))),
+    )
     ess[kept], rhat[kept], mcse[kept] = drawn.ess, drawn.rhat, drawn.mcse
     ess[~kept], rhat[~kept] = diagnostics.effective_size(series, "bulk"), diagnostics.rhat(series)
     mcse[~kept] = chains[..., ~kept].std(axis=(0, 1), ddof=1) / np.sqrt(ess[~kept].clip(min=1))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from quasibayes.core.typing import Array
-from quasibayes.distributions.joint_prior import Prior
 from quasibayes.optimization.default_prior import Sampled
 
 

@@ -17,7 +17,9 @@ from quasibayes.sampling.target import Target
 from quasibayes.sampling.tempering import Particles
 from quasibayes.sampling.warmup import Tuning
 
-_MAX_SCORE = 4.5  # standard deviations that hold 99.9% of a near-normal posterior; a normal needs 3.3
+_MAX_SCORE = (
+    4.5  # standard deviations that hold 99.9% of a near-normal posterior; a normal needs 3.3
+)
 _EDGE = 0.05  # share of the prior's width, at each end, that must hold no draw
 _PROBES = np.array([-9.0, -6.0, 6.0, 9.0])  # standard deviations
 _MAX_LOG_VARIANCE = 1.0  # of importance weights, from roughness or from a misplaced proposal

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quasibayes.core.checks import check_alpha, check_count
 from quasibayes.core.limits import check_limit
 from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Seed
 from quasibayes.execution.workers import Workers
-from quasibayes.core.checks import check_alpha, check_count
 from quasibayes.studies.replication import Replicator, counting_unconverged
 from quasibayes.studies.result import StudyResult
 

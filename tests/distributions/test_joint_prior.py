@@ -7,11 +7,10 @@ from scipy import stats
 
 from quasibayes.core.archive import read_archive
 from quasibayes.core.box import Box
-from quasibayes.core.records import decode, save_record, stored
+from quasibayes.core.records import decode, save_record
 from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.empirical import MixturePrior, PriorFit
 
-stored("box")(Box)
 NAMES = ["a", "b", "c"]
 FREE = Box.from_bounds(None, NAMES)
 COV = [[2.0, 0.5], [0.5, 1.0]]

@@ -5,7 +5,7 @@ from scipy import stats
 import quasibayes as qb
 from objectives import QuantileIV
 from quasibayes import fitting
-from quasibayes.distributions.joint_prior import Prior
+from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.moves import Chains, Kernel

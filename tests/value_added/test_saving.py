@@ -9,11 +9,9 @@ from scipy import stats
 
 from quasibayes import empirical as eb
 from quasibayes.core.archive import read_archive
-from quasibayes.core.box import Box
-from quasibayes.core.records import decode, stored
+from quasibayes.core.records import decode
 from quasibayes.value_added import fitting, robust  # noqa: F401 - these register the tags
 
-stored("box")(Box)
 SCHOOLS = pd.DataFrame(
     {"y": [28.0, 8, -3, 7, -1, 1, 18, 12], "se": [15.0, 10, 16, 11, 9, 11, 10, 18]},
     pd.Index(list("ABCDEFGH"), name="school"),

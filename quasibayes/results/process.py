@@ -1,24 +1,46 @@
 """Fits at many quantiles, with the inference that spans them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-import quasibayes as qb
-from objectives.linear_iv import LinearIV
-from objectives.support.influence import fit_influence, ordinary_process
-from objectives.support.suprema import supremum
 from quasibayes.core.box import check_names
-from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
-from quasibayes.core.typing import Array
 from quasibayes.core.checks import check_alpha
+from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
+from quasibayes.core.records import save_record, stored
+from quasibayes.core.typing import Array
+from quasibayes.inference.suprema import supremum
+from quasibayes.results.extremum import ExtremumResult
+from quasibayes.results.fit import FitResult
+from quasibayes.tables.documents import Summary, Table
 
 
+@stored("quantile link")
+@dataclass(frozen=True, eq=False)
+class SavedLink:
+    """What a file keeps of the data that tie the quantiles together."""
+
+    names: list[str]
+    covariance: Array
+    ordinary: Array | None
+    two_stage: ExtremumResult
+
+    def joint(self, names: list[str], with_ordinary: bool) -> tuple[Array, Array | None]:
+        """The covariance of the estimates, and of any ordinary quantile regressions after them."""
+        columns, ordinary = [self.names.index(name) for name in names], self.ordinary
+        places = np.arange(len(self.covariance)).reshape(-1, len(self.names))[:, columns]
+        if ordinary is not None and not with_ordinary:
+            places, ordinary = places[: len(ordinary)], None
+        covariance = self.covariance[np.ix_(places.ravel(), places.ravel())]
+        return covariance, None if ordinary is None else ordinary[:, columns]
+
+
+@stored("quantile process")
 @dataclass(frozen=True, eq=False, repr=False)
 class QuantileProcessResult:
     """A fit for each quantile; ``result[tau]`` picks one.
@@ -29,12 +51,18 @@ class QuantileProcessResult:
         In rising order of tau.
     seed : int
         Fixes the simulated critical values.
+    effects : list of str
+        The endogenous regressors, or else all but the intercept.
+    link : object
+        Gives the covariance across quantiles.
     """
 
-    fits: dict[float, qb.FitResult]
+    fits: dict[float, FitResult]
     seed: int
+    effects: list[str]
+    link: Any
 
-    def __getitem__(self, tau: float) -> qb.FitResult:
+    def __getitem__(self, tau: float) -> FitResult:
         if round(tau, 12) not in self.fits:
             raise KeyError(f"tau = {tau!r} was not fitted; use one of {self.taus}.")
         return self.fits[round(tau, 12)]
@@ -54,14 +82,10 @@ class QuantileProcessResult:
         """Their standard errors."""
         return self._by_tau([fit.bse for fit in self.fits.values()])
 
-    @cached_property
-    def two_stage(self) -> qb.ExtremumResult:
+    @property
+    def two_stage(self) -> ExtremumResult:
         """2SLS for the same model, or OLS if nothing is endogenous."""
-        model, scheme = self._model, self._model.scheme
-        linear = LinearIV(
-            model.design, None, None, "2sls", lags=scheme.lags, centered=scheme.centered
-        )
-        return qb.extremum(linear, seed=self.seed, progress=False)
+        return self.link.two_stage
 
     def cov_params(self, names: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The joint covariance of ``names``, by default all, labelled by (tau, parameter).
@@ -69,11 +93,9 @@ class QuantileProcessResult:
         Each diagonal block is that fit's own ``cov_params()``. The correlations across quantiles
         come from the estimates' influence functions.
         """
-        chosen = self._chosen(self._model.names if names is None else names)
+        chosen = self._chosen(self._first.names if names is None else names)
         labels = pd.MultiIndex.from_product([self.taus, chosen], names=["tau", "parameter"])
-        return pd.DataFrame(
-            self._covariance(fit_influence(self.fits.values(), chosen)), labels, labels
-        )
+        return pd.DataFrame(self.link.joint(chosen, False)[0], labels, labels)
 
     def bands(self, name: str, alpha: float = 0.05) -> pd.DataFrame:
         """One parameter's estimates with pointwise intervals and a uniform 1 - ``alpha`` band.
@@ -112,8 +134,15 @@ class QuantileProcessResult:
         fits' robust intervals, with Bonferroni's correction.
         """
         check_alpha(alpha)
-        chosen = self._chosen(self._effects if names is None else names)
-        values, rows = self.params[chosen].to_numpy(), fit_influence(self.fits.values(), chosen)
+        chosen = self._chosen(self.effects if names is None else names)
+        values, (covariance, ordinary) = (
+            self.params[chosen].to_numpy(),
+            self.link.joint(chosen, True),
+        )
+        # Each departure is a linear map of the estimates; rows holds its image of each of them.
+        rows, further = np.split(
+            np.eye(len(covariance)).reshape(len(covariance), -1, len(chosen)), [len(values)], axis=1
+        )
         nulls = {"no effect": (values, rows)}
         if len(self.taus) > 1:
             shares = self.bse[chosen].to_numpy() ** -2
@@ -123,14 +152,18 @@ class QuantileProcessResult:
                 rows - (shares * rows).sum(axis=1, keepdims=True),
             )
         nulls["dominance"] = values, rows
-        ordinary = np.full_like(values, np.nan)
-        if self._model.design.endogenous:
-            ordinary, ordinary_rows = ordinary_process(self._model, self.taus, chosen)
-            nulls["exogeneity"] = values - ordinary, rows - ordinary_rows
+        if ordinary is None:
+            ordinary = np.full_like(values, np.nan)
+        else:
+            nulls["exogeneity"] = values - ordinary, rows - further
         table = {}
         for null, (departures, influence) in nulls.items():
+            loadings = influence.reshape(len(covariance), -1)
             statistic, draws = supremum(
-                departures, self._covariance(influence), self.seed, one_sided=null == "dominance"
+                departures,
+                loadings.T @ covariance @ loadings,
+                self.seed,
+                one_sided=null == "dominance",
             )
             pvalue = (1 + np.count_nonzero(draws >= statistic)) / (1 + len(draws))
             table[null] = statistic, np.quantile(draws, 1 - alpha), pvalue, pvalue < alpha
@@ -142,12 +175,11 @@ class QuantileProcessResult:
         excluded = _excluded(lower, upper, ordinary)
         return tests.assign(critical_value=np.nan, pvalue=np.nan, reject=tests.index.map(excluded))
 
-    def summary(self, alpha: float = 0.05) -> qb.Summary:
+    def summary(self, alpha: float = 0.05) -> Summary:
         """The effects with their 1 - ``alpha`` bands, and the tests."""
-        model, effects = self._model, self._effects
-        facts = model.describe(self[self.taus[0]].extremum).facts
-        tables = [qb.Table(self.bands(name, alpha), name) for name in effects]
-        tables.append(qb.Table(self.tests(effects, alpha), f"Tests on {', '.join(effects)}"))
+        model, effects, facts = self._first, self.effects, self._first.describe().facts
+        tables = [Table(self.bands(name, alpha), name) for name in effects]
+        tables.append(Table(self.tests(effects, alpha), f"Tests on {', '.join(effects)}"))
         notes = [
             f"tau = {tau:g}: {note}"
             for tau, fit in self.fits.items()
@@ -159,27 +191,28 @@ class QuantileProcessResult:
                 ".summary()), so the bands and tests rest on robust intervals with Bonferroni's "
                 "correction, and the tests have no p-values."
             )
-        return qb.Summary(
+        return Summary(
             "Quantile process", {"Observations": f"{model.nobs:,}", **facts}, tables, notes
         )
 
-    @property
-    def _model(self) -> Any:
-        return self[self.taus[0]].objective
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the result, without its objective or data, for :func:`quasibayes.load`."""
+        names = self._chosen(self._first.names)
+        link = SavedLink(names, *self.link.joint(names, True), self.two_stage.detached())
+        fits = {tau: fit.detached() for tau, fit in self.fits.items()}
+        save_record(replace(self, fits=fits, link=link), path)
 
     @property
-    def _effects(self) -> list[str]:
-        design = self._model.design
-        varying = np.compress(np.ptp(design.x, axis=0) > 0, design.x_names).tolist()
-        return design.endogenous or varying or design.x_names
+    def _first(self) -> FitResult:
+        return self[self.taus[0]]
 
     def _chosen(self, names: str | Sequence[str]) -> list[str]:
         chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names))
         if not chosen:
-            raise ValueError(f"names is empty; pass some of {self._model.names}.")
-        check_names(chosen, self._model.names, "The request")
+            raise ValueError(f"names is empty; pass some of {self._first.names}.")
+        check_names(chosen, self._first.names, "The request")
         width = len(chosen) * len(self.taus)
-        size = width * max(width, self._model.nobs)
+        size = width * max(width, self._first.nobs)
         check_limit(size, MAX_STORED_VALUES, "stored values", "ask for fewer names at a time")
         return chosen
 
@@ -193,12 +226,11 @@ class QuantileProcessResult:
     def _by_tau(self, rows: list[pd.Series]) -> pd.DataFrame:
         return pd.DataFrame(rows, pd.Index(self.taus, name="tau"))
 
-    def _covariance(self, rows: Array) -> Array:
-        return self._model.scheme.covariance(rows.reshape(len(rows), -1)) / len(rows)
-
     def __repr__(self) -> str:
-        title = f"QuantileProcessResult ({len(self.taus)} quantiles, N = {self._model.nobs:,})"
-        return repr(qb.Table(self.params, title))
+        title = f"QuantileProcessResult ({len(self.taus)} quantiles, N = {self._first.nobs:,})"
+        weak = self._doubtful(self._first.names)
+        note = f"\n! Weakly identified at tau = {weak}: use bands(), not bse." * bool(weak)
+        return repr(Table(self.params, title)) + note
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from quasibayes.core.typing import Array
+from quasibayes.inference.weighting import symmetric_power
 
 _DRAWS = 20_000
 _BATCHES = 10
@@ -32,10 +33,3 @@ def supremum(
     shape = _DRAWS // _BATCHES, len(root)
     null = np.concatenate([largest(rng.standard_normal(shape) @ root) for _ in range(_BATCHES)])
     return float(largest((values.ravel() / errors)[None])[0]), null
-
-
-def symmetric_power(matrices: Array, power: float) -> Array:
-    """A power of positive semi-definite matrices whose diagonals are of one size."""
-    eigenvalues, vectors = np.linalg.eigh(matrices)
-    eigenvalues = np.maximum(eigenvalues, 1e-14 * eigenvalues[..., -1:])
-    return vectors * eigenvalues[..., None, :] ** power @ vectors.mT
