@@ -5,7 +5,7 @@ import numpy as np
 from quasibayes.core.typing import Array
 from quasibayes.inference.sampling_scheme import SamplingScheme
 
-_DAMPING = 1e-8  # a block that alone decides a parameter cannot be left out, and adds nothing
+_DAMPING = 1e-8  # a block that alone decides a parameter cannot be left out
 _BLOCKS_AT_ONCE = 4096
 
 
@@ -32,8 +32,9 @@ def overidentifying_leverages(blocks: Array, slopes: Array) -> Array:
 
 
 def leave_out(shares: Array, leverages: Array) -> Array:
-    """Each row of ``shares`` over one less its leverage."""
-    return shares * ((1 - leverages) / ((1 - leverages) ** 2 + _DAMPING))[:, None]
+    """Each row of ``shares`` over one less its leverage, if it can be left out at all."""
+    rest = 1 - leverages
+    return shares / np.where(rest**2 > _DAMPING, rest, 1.0)[:, None]
 
 
 def jackknife_variance(shares: Array, leverages: Array | None, scheme: SamplingScheme) -> Array:

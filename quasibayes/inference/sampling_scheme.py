@@ -88,11 +88,16 @@ class SamplingScheme:
         return self.pooling is None and not self.weighted
 
     @property
+    def cluster_count(self) -> int | None:
+        """The number of clusters, in the way that has fewest."""
+        return min(self.cluster_counts, default=None)
+
+    @property
     def independent_units(self) -> float:
         """Rows, the fewest clusters, or the equivalent number of Bartlett windows."""
         if self.lags is not None:
             return min(1.5 * self.nobs / (self.lags + 1) + 1, self.nobs)
-        return min(self.cluster_counts, default=int(np.count_nonzero(self.weights)))
+        return self.cluster_count or int(np.count_nonzero(self.weights))
 
     def mean(self, rows: Array) -> Array:
         """Weighted mean of ``rows``, of shape (N,), (N, m) or (batch, N, m)."""

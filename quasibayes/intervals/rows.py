@@ -99,9 +99,10 @@ class FactoredRows(Rows):
         """Half the effective number of rows on which each standard error rests."""
         if self.exact:
             return np.inf
-        terms = (self._z @ influence) * (self._x @ (covariance / np.diag(covariance)))
-        squares = np.square(self._scheme.weights * self._slopes / self._scheme.nobs)
-        return 1 / (2 * squares @ np.square(terms))
+        directions = covariance / np.diag(covariance)
+        fits = self._x @ directions - self._errors @ directions[self._endogenous]
+        terms = (self._z @ influence) * fits * self._slopes[:, None]
+        return self._scheme.nobs / (2 * np.square(self._scheme.factor(terms)).sum(axis=0))
 
 
 class DenseRows(Rows):

@@ -9,31 +9,49 @@ from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.weighting import diagonal_root, inverse_root, redundant_moments
+from quasibayes.numerics.differences import energy
 from quasibayes.numerics.newton import Optimum, approach, refine
 from quasibayes.optimization.criteria import fixed_weights
 from quasibayes.optimization.degeneracy import check_responsive
 from quasibayes.optimization.starts import check_start, keep_signs, restart
 
-_MAX_ROUNDS = 30
+_MAX_ROUNDS = 12
+_SHRINKINGS = np.array([1, 0.3, 0.1, 0.01, 1e-3, 0])
 
 
 def rough_gmm(evaluate: Evaluator, start: Array, box: Box) -> Optimum:
     """Iterated GMM to within a standard error, with errors for moments that cannot work."""
-    objective = evaluate.objective
+    objective, optimum = evaluate.objective, _from_start(evaluate, start, box)
+    if not _is_regular(evaluate, optimum):
+        # Where one row's moments dwarf all others, as in an exponential, a descent goes astray.
+        points = box.clip(start * _SHRINKINGS[:, None])
+        with evaluate.speculating():
+            sizes = energy(fixed_weights(evaluate, _diagonal(*evaluate.moments_at(start)))(points))
+        if sizes.min() < 1e-6 * sizes[0]:
+            rival = _from_start(evaluate, points[sizes.argmin()], box)
+            optimum = rival if _is_regular(evaluate, rival) else optimum
+    check_responsive(evaluate, optimum, box)
+    return replace(optimum, smooth=objective.smooth)
+
+
+def _is_regular(evaluate: Evaluator, at: Optimum) -> bool:
+    return at.converged and not redundant_moments(evaluate.moments_at(at.theta)[1]).any()
+
+
+def _from_start(evaluate: Evaluator, start: Array, box: Box) -> Optimum:
     # Far from the estimate correlations mislead, so the first weights are diagonal.
     root = _diagonal(*evaluate.moments_at(start))
     first = fixed_weights(evaluate, root)
-    check_start(first, start, objective.names)
+    check_start(first, start, evaluate.objective.names)
     found = keep_signs(evaluate, first, start, approach(first, start, box), box)
     optimum = _reweigh(evaluate, found, start, root, box)
     # Moments that are close to zero cannot be much bettered; others may sit in a local minimum.
-    if chdtrc(len(objective.moment_names), 2 * optimum.energy) < 0.01:
+    if chdtrc(len(root), 2 * optimum.energy) < 0.01:
         rival = restart(evaluate, first, start, found, box)
         if rival is not found:
             rival = _reweigh(evaluate, rival, start, root, box)
             optimum = min(optimum, rival, key=lambda candidate: candidate.energy)
-    check_responsive(evaluate, optimum, box)
-    return replace(optimum, smooth=objective.smooth)
+    return optimum
 
 
 def weighted_estimate(evaluate: Evaluator, root: Array, near: Optimum, box: Box) -> Optimum:
@@ -58,7 +76,7 @@ def _reweigh(
     """Update the weights and descend again, until the estimate stays put."""
     for round_ in range(_MAX_ROUNDS):
         moved = np.linalg.norm(np.linalg.solve(optimum.basis, optimum.theta - previous))
-        if round_ and moved < 3 and (optimum.converged or round_ > 4):
+        if round_ and moved < 3:
             break
         covariance = evaluate.moments_at(optimum.theta)[1]
         if not redundant_moments(covariance).any():

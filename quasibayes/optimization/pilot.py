@@ -44,6 +44,8 @@ class Pilot:
     weighting : Weighting or None
     concentration : Concentration or None
         The objective without the controls that have neither a prior nor bounds.
+    endless : bool
+        Whether the search followed a ridge without reaching its end.
     """
 
     local: Local
@@ -52,6 +54,7 @@ class Pilot:
     errors: Array
     weighting: Weighting | None
     concentration: Concentration | None
+    endless: bool
 
     @property
     def optimum(self) -> Optimum:
@@ -88,6 +91,7 @@ def find_pilot(
                 default_start(objective, first_box) if textbook else choose_start(evaluate, prior)
             )
         rough, rate = _search(evaluate, start, first_box)
+    endless = not rough.converged and "moments" not in evaluate.offers
     if "moments" in evaluate.offers:
         evaluate, weighting = settle_weights(evaluate, rough, first_box)
         rough = weighting.last
@@ -111,7 +115,7 @@ def find_pilot(
     if "profile" in evaluate.offers and (stated.any() or not is_quadratic(evaluate)):
         concentration = evaluate.objective.concentrate(stated)
     errors = np.sqrt(np.diag(curvature.sandwich(objective.nobs)))
-    return evaluate, Pilot(local, rate, curvature.root / size, errors, weighting, concentration)
+    return evaluate, Pilot(local, rate, curvature.root / size, errors, weighting, concentration, endless)
 
 
 def _search(evaluate: Evaluator, start: Array, box: Box) -> tuple[Optimum, float]:
@@ -126,7 +130,8 @@ def _search(evaluate: Evaluator, start: Array, box: Box) -> tuple[Optimum, float
     found = restart(evaluate, function, start, approach(function, start, box), box)
     degeneracy.check_has_minimum(evaluate, function, start, found, box)
     found = follow_in_logs(evaluate, function, start, found, box)
-    return replace(keep_signs(evaluate, function, start, found, box), smooth=objective.smooth), rate
+    signed = keep_signs(evaluate, function, start, found, box)
+    return replace(signed, smooth=objective.smooth, converged=found.converged), rate
 
 
 def _calibrate(

@@ -69,11 +69,15 @@ def keep_signs(
 def follow_in_logs(
     evaluate: Evaluator, function: Function, start: Array, best: Optimum, box: Box
 ) -> Optimum:
-    """Descend in the logs of parameters with one bound, where ridges are often straight."""
+    """Descend in the logs of parameters with one bound, where ridges are often straight.
+
+    The result has not converged if a ridge still falls as it nears the end of floating point.
+    """
     side = np.isfinite(box.low) * 1.0 - np.isfinite(box.high)
     edge = np.where(side > 0, box.low, np.where(side < 0, box.high, 0.0))
     errors = np.linalg.norm(best.basis, axis=1)
-    if best.converged and (errors < 10 * conditional_steps(best.basis))[side != 0].all():
+    regular, best = best.converged, replace(best, converged=True)
+    if regular and (errors < 10 * conditional_steps(best.basis))[side != 0].all():
         return best
 
     def from_logs(points: Array) -> Array:
@@ -94,7 +98,8 @@ def follow_in_logs(
             if rival.energy < best.energy - 1e-3:
                 theta = from_logs(rival.theta)
                 basis = np.where(side != 0, theta - edge, 1.0)[:, None] * rival.basis
-                best = replace(rival, theta=theta, basis=basis)
+                at_edge = (np.abs(rival.theta)[side != 0] > _LOG_RANGE / 2).any()
+                best = replace(rival, theta=theta, basis=basis, converged=not at_edge)
     return best
 
 

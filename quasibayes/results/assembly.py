@@ -40,7 +40,7 @@ def extremum_result(evaluate: Evaluator, minimum: Minimum, checked: Array) -> Ex
         rule=rule,
         offers=sorted(evaluate.offers),
         information=information,
-        converged=bool(local.at.converged),
+        converged=bool(local.at.converged) and not (minimum.pilot and minimum.pilot.endless),
         evaluations=evaluate.run.count,
         moments=moments,
         moment_table=moments and moment_table(evaluate, moments.mean, moments.covariance),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from linearmodels import IV2SLS
-from objectives.support.suprema import supremum
+from quasibayes.inference.suprema import supremum
 from scipy import stats
 
 import quasibayes as qb

@@ -1,0 +1,112 @@
+"""Designs in which textbook standard errors fail.
+
+Each takes a random generator and returns an objective, with the position and the true value of
+the parameter to study.
+"""
+
+import numpy as np
+import statsmodels.api as sm
+from scipy.signal import lfilter
+
+from objectives import Likelihood, LinearIV, Moments, QuantileIV, SimulatedMoments
+
+
+def _with_constant(*parts):
+    return sm.add_constant(np.column_stack(parts), has_constant="add")
+
+
+def _linear(kind, treatment, error, instruments, controls=None, **options):
+    """The effect of one in ``treatment + error``."""
+    others = [] if controls is None else [controls]
+    x, z = _with_constant(treatment, *others), _with_constant(instruments, *others)
+    return kind(treatment + error, x, z, **options), 1, 1.0
+
+
+def _errors(rng, nobs, correlation):
+    """The outcome's error and the first stage's."""
+    return rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], nobs).T
+
+
+def _unit_shocks(rng, shape, tails):
+    if tails == "normal":
+        return rng.standard_normal(shape)
+    if tails == "t(5)":
+        return rng.standard_t(5, shape) / np.sqrt(5 / 3)
+    mean, second = np.exp(1 / 8), np.exp(1 / 2)
+    return (np.exp(rng.standard_normal(shape) / 2) - mean) / np.sqrt(second - mean**2)
+
+
+def irrelevant_controls(rng, controls=15, kind=LinearIV, **options):
+    """One strong instrument, and controls that matter to nothing."""
+    nobs, strength = 2000, 120 if kind is LinearIV else 200
+    instrument, (error, first) = rng.standard_normal(nobs), _errors(rng, nobs, 0.7)
+    treatment = np.sqrt(strength / nobs) * instrument + first
+    noise = rng.standard_normal((nobs, controls))
+    return _linear(kind, treatment, error, instrument, noise, **options)
+
+
+def weak_instruments(rng, concentration=10, instruments=4, nobs=500, correlation=0.8):
+    """Homoskedastic IV with the given concentration parameter."""
+    z, (error, first) = rng.standard_normal((nobs, instruments)), _errors(rng, nobs, correlation)
+    treatment = np.sqrt(concentration / (nobs * instruments)) * z.sum(axis=1) + first
+    return _linear(LinearIV, treatment, error, z)
+
+
+def many_instruments(rng):
+    """Fifty instruments for 200 rows."""
+    return weak_instruments(rng, 200, 50, 200, 0.5)
+
+
+def equal_variances(rng, tails="t(5)", nobs=500, periods=10, **options):
+    """Altonji and Segal's (1996) design: one variance, from its estimates in many periods."""
+    squares = np.square(_unit_shocks(rng, (nobs, periods), tails))
+    model = Moments(
+        lambda thetas, data: data - thetas[:, None], squares, {"v": 1}, vectorized=True, **options
+    )
+    return model, 0, 1.0
+
+
+def simulated_variances(rng):
+    """The same by simulated moments."""
+
+    def shocks(rng, nobs):
+        return _unit_shocks(rng, (nobs, 10), "t(5)")
+
+    options = {"seed": rng.integers(2**31), "bounds": {"sd": (0, None)}}
+    model = SimulatedMoments(shocks(rng, 500), np.square, np.multiply, shocks, {"sd": 1}, **options)
+    return model, 0, 1.0
+
+
+def few_clusters(rng, **options):
+    """Three instruments and two controls in ten clusters, which hold half of every variance."""
+    labels = np.arange(300) // 30
+    columns = (rng.standard_normal((10, 7))[labels] + rng.standard_normal((300, 7))) / np.sqrt(2)
+    z, controls, error, first = columns[:, :3], columns[:, 3:5], columns[:, 5], columns[:, 6]
+    treatment = z.sum(axis=1) / np.sqrt(3) + (error + first) / 2
+    return _linear(LinearIV, treatment, error, z, controls, clusters=labels, **options)
+
+
+def clustered_logit(rng):
+    """A treatment with no effect, given to five of ten clusters."""
+    labels = np.arange(300) // 30
+    success = rng.logistic(rng.standard_normal(10)[labels]) > 0
+    logit = sm.Logit(success.astype(float), _with_constant(labels < 5).astype(float))
+    return Likelihood.from_statsmodels(logit, clusters=labels), 1, 0.0
+
+
+def unequal_effects(rng):
+    """Two strong instruments that identify effects of 0 and 2, which 2SLS averages."""
+    z, (error, first) = rng.standard_normal((1000, 2)), _errors(rng, 1000, 0)
+    return _linear(LinearIV, z @ [0.3, 0.3] + first, z @ [0.3, -0.3] + error, z)
+
+
+def rounded_outcome(rng):
+    """Median regression of an outcome that is rounded to a fifth of its standard deviation."""
+    outcome = np.round(5 * rng.normal(0.013, 1, 1000)) / 5
+    return QuantileIV(outcome, _with_constant(rng.integers(2, size=1000) * 1.0)), 1, 0.0
+
+
+def persistent(rng, lags="auto"):
+    """Least squares with a regressor and an error whose autocorrelations are 0.9."""
+    treatment, error = lfilter([1], [1, -0.9], rng.standard_normal((2, 700)))[:, -500:]
+    return _linear(LinearIV, treatment, error, treatment, lags=lags)
