@@ -30,7 +30,9 @@ BEAUTY = (
 )
 HTV = "lwage ~ exper + expersq + ne + nc + west + ne18 + nc18 + west18 + urban + urban18"
 PENSION = "nettfa ~ inc + incsq + age + agesq + marr + male + fsize + [p401k ~ e401k]"
-CATHOLIC = "math12 ~ lfaminc + motheduc + fatheduc + female + asian + hispan + black + [cathhs ~ parcath]"
+CATHOLIC = (
+    "math12 ~ lfaminc + motheduc + fatheduc + female + asian + hispan + black + [cathhs ~ parcath]"
+)
 CHILDREN = "age + agefstm + black + hispan + boy1st + educ"
 
 # Data set, formula and options. A model with a tau is a quantile model.
@@ -38,7 +40,11 @@ MODELS = [
     ("card", f"{CARD} + [educ ~ nearc4]", {}),
     ("card", f"{CARD} + [educ ~ nearc4 + nearc2]", {}),
     ("card", f"{CARD} + [educ ~ nearc4]", {"tau": 0.5}),
-    ("card", "lwage ~ black + south + smsa + [educ + exper + expersq ~ nearc4 + age + I(age**2)]", {}),
+    (
+        "card",
+        "lwage ~ black + south + smsa + [educ + exper + expersq ~ nearc4 + age + I(age**2)]",
+        {},
+    ),
     ("mroz", "hours ~ educ + age + kidslt6 + kidsge6 + nwifeinc + [lwage ~ exper + expersq]", {}),
     ("crime4", CRIME, {"clusters": "county"}),
     ("hprice1", "price ~ lotsize + sqrft + bdrms", {}),
@@ -52,9 +58,21 @@ MODELS = [
     ("beauty", BEAUTY, {}),
     ("bwght", "bwght ~ cigs + faminc + parity + male + white + motheduc + fatheduc", {}),
     ("infmrt", "infmort ~ lpcinc + lphysic + lpopul + DC + d90", {}),
-    ("sleep75", "sleep ~ totwrk + educ + age + agesq + male + yngkid + marr + south + union + gdhlth", {}),
-    ("wagepan", "lwage ~ expersq + married + union + educ + black + hisp + C(year)", {"clusters": "nr"}),
-    ("crime1", "narr86 ~ pcnv + avgsen + tottime + ptime86 + qemp86 + inc86 + black + hispan + born60", {}),
+    (
+        "sleep75",
+        "sleep ~ totwrk + educ + age + agesq + male + yngkid + marr + south + union + gdhlth",
+        {},
+    ),
+    (
+        "wagepan",
+        "lwage ~ expersq + married + union + educ + black + hisp + C(year)",
+        {"clusters": "nr"},
+    ),
+    (
+        "crime1",
+        "narr86 ~ pcnv + avgsen + tottime + ptime86 + qemp86 + inc86 + black + hispan + born60",
+        {},
+    ),
     ("phillips", "inf ~ unem", {"lags": 3}),
     ("kielmc", "rprice ~ y81 * nearinc + age + agesq + intst + land + area + rooms + baths", {}),
     # Instrumental variables
@@ -76,10 +94,22 @@ MODELS = [
     ("rdchem", "rdintens ~ sales + profmarg", {"tau": 0.5}),
     ("ceosal1", "salary ~ sales + roe + finance + consprod + utility", {"tau": 0.5}),
     ("bwght", "bwght ~ cigs + faminc + parity + male + white", {"tau": 0.1}),
-    ("hprice2", "lprice ~ lnox + dist + rooms + stratio + crime + lproptax + lowstat + radial", {"tau": 0.25}),
+    (
+        "hprice2",
+        "lprice ~ lnox + dist + rooms + stratio + crime + lproptax + lowstat + radial",
+        {"tau": 0.25},
+    ),
     ("401ksubs", "nettfa ~ inc + incsq + age + agesq + marr + male + fsize + e401k", {"tau": 0.9}),
-    ("wagepan", "lwage ~ exper + expersq + married + union + educ + black + hisp + C(year)", {"tau": 0.5, "clusters": "nr"}),
-    ("gpa2", "colgpa ~ sat + hsperc + hsize + hsizesq + female + athlete + black + tothrs", {"tau": 0.25}),
+    (
+        "wagepan",
+        "lwage ~ exper + expersq + married + union + educ + black + hisp + C(year)",
+        {"tau": 0.5, "clusters": "nr"},
+    ),
+    (
+        "gpa2",
+        "colgpa ~ sat + hsperc + hsize + hsizesq + female + athlete + black + tothrs",
+        {"tau": 0.25},
+    ),
     # Quantile IV
     ("401ksubs", PENSION, {"tau": 0.25}),
     ("401ksubs", PENSION, {"tau": 0.75}),
@@ -88,7 +118,11 @@ MODELS = [
     ("wage2", f"{WAGE2} + educ + [IQ ~ KWW]", {"tau": 0.25}),
     ("htv", f"{HTV} + [educ ~ motheduc + fatheduc]", {"tau": 0.5}),
     ("catholic", CATHOLIC, {"tau": 0.5}),
-    ("airfare", "lpassen ~ ldist + ldistsq + C(year) + [lfare ~ concen]", {"tau": 0.5, "clusters": "id"}),
+    (
+        "airfare",
+        "lpassen ~ ldist + ldistsq + C(year) + [lfare ~ concen]",
+        {"tau": 0.5, "clusters": "id"},
+    ),
     ("fish", "ltotqty ~ mon + tues + wed + thurs + [lavgprc ~ wave2 + wave3]", {"tau": 0.5}),
     ("openness", "inf ~ lpcinc + [open ~ lland]", {"tau": 0.5}),
 ]
@@ -112,7 +146,9 @@ def gaps(model, params, name, formula, options):
     endogenous = np.isin(design.x_names, design.endogenous)
     excluded = design.z[:, ~np.isin(design.z_names, design.x_names)]
     data = design.y, design.x[:, ~endogenous], design.x[:, endogenous], excluded
-    variance = {"cov_type": "clustered", "clusters": scheme.clusters} if scheme.cluster_counts else {}
+    variance = (
+        {"cov_type": "clustered", "clusters": scheme.clusters} if scheme.cluster_counts else {}
+    )
     kinds = (IV2SLS, IVGMM, IVLIML) if excluded.shape[1] > endogenous.sum() else (IV2SLS,)
     peers = [kind(*data).fit(**variance) for kind in kinds]
     estimates, theta = np.array([peer.params for peer in peers]), params.to_numpy()

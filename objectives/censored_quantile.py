@@ -9,7 +9,6 @@ from scipy.special import ndtr
 
 import quasibayes as qb
 from objectives.support.linear import LinearModel, check_tau
-from objectives.support.screening import row_blocks, weighted_cross_product
 from objectives.support.smoothing import bandwidth, kernel_densities, smoothed_estimate
 from quasibayes.modelling import (
     Array,
@@ -19,6 +18,8 @@ from quasibayes.modelling import (
     cached,
     inverse_root,
     redundant_moments,
+    row_blocks,
+    weighted_cross_product,
 )
 
 _TILE_VALUES = 1 << 16  # fits the processor's cache

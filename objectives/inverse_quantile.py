@@ -10,10 +10,9 @@ import numpy as np
 import quasibayes as qb
 from objectives.quantile_iv import QuantileIV
 from objectives.support.linear import LinearModel, check_tau
-from objectives.support.screening import weighted_cross_product
 from objectives.support.simplex import QuantileSolver
 from objectives.support.smoothing import bandwidth, kernel_densities
-from quasibayes.modelling import Array, Lags
+from quasibayes.modelling import Array, Lags, weighted_cross_product
 
 # All in standard errors.
 _TOLERANCE = 0.005

@@ -9,8 +9,7 @@ import pandas as pd
 
 import quasibayes as qb
 from objectives.support.first_stage import first_stage
-from objectives.support.linear import LinearModel, control_instruments, regress, relative_spread
-from objectives.support.screening import row_blocks, weighted_cross_product
+from objectives.support.linear import LinearModel, control_instruments, relative_spread
 from quasibayes.modelling import (
     Array,
     Bounds,
@@ -22,7 +21,10 @@ from quasibayes.modelling import (
     cached,
     covariance_root,
     inverse_root,
+    regress,
     revised,
+    row_blocks,
+    weighted_cross_product,
 )
 
 _MAX_PRODUCTS = 3000  # (k + 1) m; past this, the sufficient statistics outgrow the data

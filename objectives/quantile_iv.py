@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import quasibayes as qb
-from objectives.support.linear import LinearModel, check_tau, regress
+from objectives.support.linear import LinearModel, check_tau
 from objectives.support.quantile_profile import concentrate_quantiles
-from objectives.support.screening import SignScreen, weighted_cross_product
+from objectives.support.screening import SignScreen
 from objectives.support.sign_moments import SignMoments, moment_cost
 from objectives.support.smoothing import (
     bandwidth,
@@ -28,6 +28,8 @@ from quasibayes.modelling import (
     Slopes,
     cached,
     inverse_root,
+    regress,
+    weighted_cross_product,
 )
 
 

@@ -14,9 +14,13 @@ from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator, evaluating
 from quasibayes.intervals.rule import posterior_rule
 from quasibayes.minimizing import ConvergenceWarning
-from quasibayes.optimization.criteria import is_quadratic
-from quasibayes.optimization.default_prior import complete_prior, default_box, posterior_guess
-from quasibayes.optimization.minimum import describe_minimum, minimize
+from quasibayes.optimization.default_prior import (
+    complete_prior,
+    default_box,
+    levels_off,
+    posterior_guess,
+)
+from quasibayes.optimization.minimum import describe_minimum, is_new_basin, minimize
 from quasibayes.optimization.pilot import find_pilot, needs_pilot
 from quasibayes.protocol.objective import Objective, complete
 from quasibayes.results.assembly import extremum_result, moment_table
@@ -102,25 +106,30 @@ def fit(
 
 
 def _fit(
-    evaluate: Evaluator, stated: JointPrior, settings: Settings, rng: np.random.Generator
+    unweighted: Evaluator, stated: JointPrior, settings: Settings, rng: np.random.Generator
 ) -> FitResult:
-    box, prior, pilot, starts, scale = stated.support, stated, None, [], settings.scale
-    evaluate.run.progress.stage("Finding a pilot")
-    if (stated.default & box.finite).any():  # a fixed seed, as the default prior depends on it
-        evaluate, pilot, lowest = global_minimum(evaluate, stated, np.random.default_rng(0))
-        starts = [lowest.theta]
-    elif needs_pilot(evaluate, stated):
-        evaluate, pilot = find_pilot(evaluate, stated)
-    if pilot is not None:
-        near = default_box(pilot, scale, posterior_guess(pilot, stated, scale)[0])
-        prior = complete_prior(evaluate, pilot, stated, near)
-    posterior = draw_posterior(evaluate, pilot, prior, settings, rng)
-
-    evaluate.run.progress.stage("Minimising")
-    if pilot is not None and is_quadratic(evaluate):
-        found = pilot.optimum
-    else:
+    box, scale, evaluate, start = stated.support, settings.scale, unweighted, None
+    for _ in range(2):  # once more if the draws find a lower basin than the pilot's
+        evaluate.run.progress.stage("Finding a pilot")
+        prior, pilot, starts = stated, None, []
+        if needs_pilot(unweighted, stated):
+            evaluate, pilot = find_pilot(unweighted, stated, start)
+            if levels_off(evaluate, pilot) and (stated.default & box.finite).any():
+                # The prior will not span these bounds, and must not depend on the seed.
+                evaluate, pilot, lowest = global_minimum(
+                    unweighted, stated, np.random.default_rng(0)
+                )
+                starts = [lowest.theta]
+        if pilot is not None:
+            near = default_box(pilot, scale, posterior_guess(pilot, stated, scale)[0])
+            prior = complete_prior(evaluate, pilot, stated, near)
+        posterior = draw_posterior(evaluate, pilot, prior, settings, rng)
+        evaluate.run.progress.stage("Minimising")
         found = minimize(evaluate, np.vstack([posterior.candidates, *starts]), pilot, box, rng)
+        if not is_new_basin(evaluate, pilot, found):
+            break
+        start = found.theta
+
     minimum = describe_minimum(evaluate, found, pilot, box)
     extremum = extremum_result(evaluate, minimum, checked=stated.uniform)
     draws, nobs, table = posterior.chains.reshape(-1, len(box.low)), extremum.nobs, None

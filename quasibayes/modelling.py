@@ -10,6 +10,7 @@ from quasibayes.core.limits import MAX_STORED_VALUES, check_limit
 from quasibayes.core.progress import Progress
 from quasibayes.core.typing import Array, Seed
 from quasibayes.inference.curvature import Curvature
+from quasibayes.inference.regression import regress, row_blocks, weighted_cross_product
 from quasibayes.inference.sampling_scheme import Lags
 from quasibayes.inference.weighting import (
     covariance_root,
@@ -49,7 +50,10 @@ __all__ = [
     "listed",
     "read_weight_matrix",
     "redundant_moments",
+    "regress",
     "revised",
+    "row_blocks",
     "standardize",
     "symmetric_power",
+    "weighted_cross_product",
 ]

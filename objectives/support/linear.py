@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 import quasibayes as qb
-from objectives.support.screening import weighted_cross_product
 from quasibayes.inputs import Design, caller_context, design_from_arrays, design_from_formula
-from quasibayes.modelling import Array, listed
+from quasibayes.modelling import Array, listed, weighted_cross_product
 
 
 class LinearModel:
@@ -102,14 +101,6 @@ def control_instruments(design: Design, controls: Array) -> tuple[Array, Array]:
 
     order = np.array([position(j) for j in np.flatnonzero(controls).tolist()], dtype=int)
     return order, ~np.isin(np.arange(len(design.z_names)), order)
-
-
-def regress(outcomes: Array, regressors: Array, weights: Array) -> Array:
-    """Weighted least-squares coefficients, a column for each outcome, whatever the units."""
-    gram = weighted_cross_product(regressors, weights, regressors)
-    sizes = np.sqrt(np.diag(gram))[:, None]
-    cross = weighted_cross_product(regressors, weights, outcomes) / sizes
-    return np.linalg.solve(gram / sizes / sizes.T, cross) / sizes
 
 
 def relative_spread(

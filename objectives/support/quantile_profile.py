@@ -7,13 +7,20 @@ from functools import partial
 import numpy as np
 
 import quasibayes as qb
-from objectives.support.linear import control_instruments, regress, relative_spread
-from objectives.support.screening import SignScreen, weighted_cross_product
+from objectives.support.linear import control_instruments, relative_spread
+from objectives.support.screening import SignScreen
 from objectives.support.sign_moments import SignMoments, moment_cost
 from objectives.support.simplex import QuantileSolver
 from objectives.support.smoothing import residual_spread, smoothed_estimate
 from quasibayes.inputs import Design
-from quasibayes.modelling import Array, Concentration, covariance_root, inverse_root
+from quasibayes.modelling import (
+    Array,
+    Concentration,
+    covariance_root,
+    inverse_root,
+    regress,
+    weighted_cross_product,
+)
 
 _KNOTS = np.array([0, 0.125, 0.35, 0.7, 1.4, 3, 8, 24])  # shifts of the fit, in residual spreads
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from quasibayes.modelling import Array
+from quasibayes.modelling import Array, row_blocks
 
 _TILE_VALUES = 1 << 16  # fits the processor's cache
 _CACHED_VALUES = 1 << 22
@@ -108,18 +108,6 @@ class BlockCache:
 
 def _take(y: Array, x: Array, below: Array, rows: Array) -> Array:
     return np.ascontiguousarray(np.vstack([y[rows], below[rows], x[rows].T]))
-
-
-def row_blocks(count: int, size: int = 16_384) -> Iterator[slice]:
-    """Slices that cover ``count`` rows, so that no temporary is as large as the data."""
-    return (slice(first, first + size) for first in range(0, count, size))
-
-
-def weighted_cross_product(left: Array, weights: Array, right: Array) -> Array:
-    """``left.T @ diag(weights) @ right``."""
-    return sum(  # type: ignore[return-value]
-        (left[rows].T * weights[rows]) @ right[rows] for rows in row_blocks(len(weights))
-    )
 
 
 def _row_norms(matrix: Array) -> Array:

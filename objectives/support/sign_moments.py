@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 import quasibayes as qb
-from objectives.support.screening import BlockCache, SignScreen, row_blocks, weighted_cross_product
-from quasibayes.modelling import Array, cached
+from objectives.support.screening import BlockCache, SignScreen
+from quasibayes.modelling import Array, cached, row_blocks, weighted_cross_product
 
 _BATCH_VALUES = 1 << 21  # block sums held at once
 

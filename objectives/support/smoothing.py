@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from objectives.support.screening import weighted_cross_product
-from quasibayes.modelling import Array, covariance_root
+from quasibayes.modelling import Array, covariance_root, weighted_cross_product
 
 _LOGISTIC_SD = np.pi / np.sqrt(3)
 _GOLDEN = (np.sqrt(5) - 1) / 2

@@ -103,7 +103,8 @@ def _of_moments(
     variance += combinations.T @ rows.further_covariance @ combinations / nobs
     variance = root @ variance @ root.T
     df = 1 / (1 / df + 1 / rows.kernel_df(combinations @ root.T, variance))
-    method = _method(scheme) + (" with induced smoothing" * (not rows.exact))
+    method = _method(scheme) if rows.exact or scheme.pooling is not None else "the sandwich"
+    method += " under induced smoothing" * (not rows.exact)
     return Corrected(variance, df.clip(min=1), method, strength)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from quasibayes.core.box import Box
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
+from quasibayes.inference.regression import regress, weighted_cross_product
 from quasibayes.inference.sampling_scheme import SamplingScheme
 from quasibayes.numerics import differences
 from quasibayes.numerics.newton import Optimum
@@ -47,7 +48,7 @@ class Rows(Protocol):
         """Each cluster's share of ``combinations' G root``, or each row's share of its trace."""
 
     def kernel_df(self, influence: Array, covariance: Array) -> Array | float:
-        """Satterthwaite's degrees of freedom for the noise that a kernel adds to each variance."""
+        """The degrees of freedom for the noise that a kernel adds to each variance."""
 
 
 class FactoredRows(Rows):
@@ -58,24 +59,23 @@ class FactoredRows(Rows):
         self._slopes = -(np.ones(scheme.nobs) if slopes.densities is None else slopes.densities)
         self._endogenous, self.exact = slopes.endogenous, slopes.densities is None
         self._from_instruments = weighting not in (*STEPWISE, "cue", "identity", "matrix")
-        weighted = self._z * (scheme.weights * self._slopes / scheme.nobs)[:, None]
-        self.jacobian, m = weighted.T @ self._x, self._z.shape[1]
+        m, terms = self._z.shape[1], scheme.weights * self._slopes / scheme.nobs
+        self.jacobian = weighted_cross_product(self._z, terms, self._x)
         self.further_covariance = np.zeros((m, m))
         self.instrumented = np.flatnonzero(slopes.endogenous).tolist()
-        self._errors = self._x[:, slopes.endogenous]
+        self._errors, self._excluded = self._x[:, slopes.endogenous], self._z
         if self.instrumented:
-            gram = weighted.T @ self._z
-            sizes = np.sqrt(-np.diag(gram))[:, None]
-            effects = np.linalg.lstsq(
-                gram / sizes / sizes.T, self.jacobian[:, self._endogenous] / sizes
-            )
-            self._errors = self._errors - self._z @ (effects[0] / sizes)
+            self._errors = self._errors - self._z @ regress(self._errors, self._z, scheme.weights)
+        if self.instrumented and not self.exact:  # a kernel would partial out the controls noisily
+            controls = self._x[:, ~slopes.endogenous]
+            self._excluded = self._z - controls @ regress(self._z, controls, scheme.weights)
         known = slopes.residuals is not None
         self.contributions = self._z * np.asarray(slopes.residuals)[:, None] if known else None
 
     def noise(self, direction: Array) -> Array:
-        """The instruments times the first stage's errors."""
-        return self._z * (self._slopes * (self._errors @ direction[self._endogenous]))[:, None]
+        """The instruments times the first stage's errors, without a kernel's own noise."""
+        errors = self._errors @ direction[self._endogenous]
+        return self._excluded * (self._scheme.mean(self._slopes) * errors)[:, None]
 
     def transposed(self, vector: Array) -> Array:
         """Weights from the instruments' own products, as in 2SLS, cancel the regressors' fits."""
@@ -90,19 +90,23 @@ class FactoredRows(Rows):
         scheme = self._scheme
         if scheme.lags is not None:
             return None
+        if not self.exact and scheme.pooling is None:  # induced smoothing allows for leverage
+            return np.zeros(scheme.nobs)
         left, right = self._z @ combinations * (self._slopes / scheme.nobs)[:, None], self._x @ root
         if scheme.pooling is None:
             return scheme.weights * np.einsum("ij,ij->i", left, right)
         return np.stack([scheme.pool(right * column[:, None]) for column in left.T], axis=1)
 
     def kernel_df(self, influence: Array, covariance: Array) -> Array | float:
-        """Half the effective number of rows on which each standard error rests."""
+        """The effective number of rows on which each standard error rests."""
         if self.exact:
             return np.inf
         directions = covariance / np.diag(covariance)
         fits = self._x @ directions - self._errors @ directions[self._endogenous]
         terms = (self._z @ influence) * fits * self._slopes[:, None]
-        return self._scheme.nobs / (2 * np.square(self._scheme.factor(terms)).sum(axis=0))
+        return self._scheme.nobs / np.square(self._scheme.factor(terms)).sum(axis=0).clip(
+            min=1e-200
+        )
 
 
 class DenseRows(Rows):

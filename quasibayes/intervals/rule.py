@@ -13,7 +13,7 @@ from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.hypotheses import critical_value, two_sided_pvalue
 from quasibayes.intervals.profiles import Landscape
-from quasibayes.intervals.region import RobustRegion
+from quasibayes.intervals.region import Curve, RobustRegion
 from quasibayes.intervals.weak import DISTORTION, LEVEL, REASONS, weak_parameters
 from quasibayes.optimization.criteria import is_updated
 from quasibayes.optimization.minimum import Minimum
@@ -75,18 +75,25 @@ def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
         note = "Standard errors come from inv(H)/N, which assumes the information equality."
     covariance, k = _within(corrected.covariance, minimum.box), len(names)
     rule = IntervalRule(source, covariance, corrected.df, minimum.box, np.zeros(k, dtype=bool))
-    flags = weak_parameters(landscape.evaluate, minimum, corrected, checked)
-    if not flags:
-        return replace(rule, notes=[note])
-
+    suspects = weak_parameters(landscape.evaluate, minimum, corrected, checked)
     landscape.evaluate.run.progress.stage("Inverting tests")
-    region = RobustRegion([landscape.ratio(j, LEVEL)[1] for j in flags], covariance)
+    curves = {j: landscape.ratio(j, LEVEL)[1] for j in suspects}
     theta = minimum.anchor.at.theta
     reach = critical_value(LEVEL, corrected.df) * np.sqrt(np.diag(covariance))
-    for j in np.flatnonzero(checked).tolist():
-        ends = region.limits(j, LEVEL + DISTORTION)
-        if np.abs(np.clip(ends, rule.box.low[j], rule.box.high[j]) - theta[j]).max() > reach[j]:
-            flags.setdefault(j, "tied")
+
+    def exceeds(found: list[Curve], j: int) -> bool:
+        """Whether the usual interval fails to hold the robust one at the distorted level."""
+        ends = RobustRegion(found, covariance).limits(j, LEVEL + DISTORTION)
+        ends = np.clip(ends, rule.box.low[j], rule.box.high[j])
+        everything = (ends == [rule.box.low[j], rule.box.high[j]]).all()
+        return bool(everything or np.abs(ends - theta[j]).max() > reach[j])
+
+    flags = {j: why for j, why in suspects.items() if why == "weak" or exceeds([curves[j]], j)}
+    if not flags:
+        return replace(rule, notes=[note])
+    region = RobustRegion([curves[j] for j in flags], covariance)
+    others = (j for j in np.flatnonzero(checked).tolist() if j not in suspects)
+    flags |= {j: "tied" for j in others if exceeds(region.curves, j)}
     sentences = [
         f"For {listed(found)}, {words}."
         for reason, words in REASONS.items()

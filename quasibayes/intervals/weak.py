@@ -13,7 +13,7 @@ from quasibayes.optimization.criteria import criterion_function
 from quasibayes.optimization.minimum import Minimum
 
 LEVEL = 0.05  # at which the check is made, whatever the level of the intervals
-WEAK_F = 23.1  # Montiel Olea and Pflueger (2013): a bias of 10% at most, by a 5% test
+WEAK_F = 37.4  # Montiel Olea and Pflueger (2013): a bias of 5% at most, by a 5% test
 DISTORTION = 0.10  # the coverage that the usual interval may lose (Andrews 2018)
 
 REASONS = {

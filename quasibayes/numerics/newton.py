@@ -63,7 +63,12 @@ def refine(function: Function, rough: Optimum, box: Box, *, keep_basis: bool = F
         iterations=200,
         keep_basis=keep_basis,
     )
-    if smooth and not found.converged and rough.smooth is None and not is_smooth(function, found.theta, rough.basis, box):
+    if (
+        smooth
+        and not found.converged
+        and rough.smooth is None
+        and not is_smooth(function, found.theta, rough.basis, box)
+    ):
         return refine(function, replace(rough, smooth=False), box, keep_basis=keep_basis)
     return replace(found, smooth=smooth, converged=found.converged or not smooth)
 
@@ -107,7 +112,13 @@ def descend(
             finished = one_sided = False
         if finished:
             break
-    return Optimum(walk.theta, walk.energy, basis, None, finished and (walk.shortfall < _SHORTFALL or not exact))
+    return Optimum(
+        walk.theta,
+        walk.energy,
+        basis,
+        None,
+        finished and (walk.shortfall < _SHORTFALL or not exact),
+    )
 
 
 @dataclass(eq=False)

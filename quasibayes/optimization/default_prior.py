@@ -65,10 +65,15 @@ def default_box(pilot: Pilot, scale: float = 1.0, mode: Array | None = None) -> 
     return Box(centres.min(axis=0) - reach, centres.max(axis=0) + reach)
 
 
+def levels_off(evaluate: Evaluator, pilot: Pilot) -> bool:
+    """Whether the criterion is bounded, so that Jeffreys's prior is far from flat."""
+    profile = pilot.concentration
+    return is_updated(evaluate) or (profile is not None and profile.log_prior is not None)
+
+
 def complete_prior(evaluate: Evaluator, pilot: Pilot, stated: JointPrior, box: Box) -> JointPrior:
     """Give the default prior, on ``box``, to the parameters that ``stated`` leaves out."""
-    profile = pilot.concentration
-    varying = is_updated(evaluate) or (profile is not None and profile.log_prior is not None)
+    profile, varying = pilot.concentration, levels_off(evaluate, pilot)
     # Finite bounds are sampled whole, unless the criterion levels off within them.
     unlimited = stated.support.finite & (not varying)
     if profile is not None:

@@ -12,7 +12,7 @@ from quasibayes.inference.weighting import inverse_root, redundant_moments
 from quasibayes.numerics.differences import energy, is_smooth
 from quasibayes.numerics.evolution import evolve
 from quasibayes.numerics.newton import Optimum, approach
-from quasibayes.optimization.criteria import criterion_function, polish
+from quasibayes.optimization.criteria import criterion_function, is_quadratic, polish
 from quasibayes.optimization.curvature import Local, local_at
 from quasibayes.optimization.pilot import Pilot
 from quasibayes.protocol.objective import BLACK_BOX
@@ -54,6 +54,8 @@ def minimize(
     """The lowest point reached from ``candidates``, which come best first, and the pilot."""
     objective, rate = evaluate.objective, 1.0 if pilot is None else pilot.rate
     function = criterion_function(evaluate, rate)
+    if pilot is not None and is_quadratic(evaluate):
+        return pilot.optimum
     if pilot is not None:
         start = pilot.optimum
     else:
@@ -75,6 +77,14 @@ def minimize(
     energies = np.append(energy(function(points)), best.energy)
     nearest = (energies <= energies.min() * (1 + 1e-12 * np.sign(energies.min()))).argmax()
     return replace(best, theta=np.vstack([points, best.theta])[nearest], energy=energies[nearest])
+
+
+def is_new_basin(evaluate: Evaluator, pilot: Pilot | None, found: Optimum) -> bool:
+    """Whether ``found`` lies lower than a pilot that a search gave, and well apart from it."""
+    if pilot is None or evaluate.objective.pilot() is not None:
+        return False
+    apart = len(_distinct(np.array([found.theta, pilot.optimum.theta]), pilot.optimum.basis)) > 1
+    return apart and found.energy < pilot.optimum.energy - 1
 
 
 def describe_minimum(evaluate: Evaluator, found: Optimum, pilot: Pilot | None, box: Box) -> Minimum:

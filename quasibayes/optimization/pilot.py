@@ -95,8 +95,9 @@ def find_pilot(
     if "moments" in evaluate.offers:
         evaluate, weighting = settle_weights(evaluate, rough, first_box)
         rough = weighting.last
-    # A descent on a step function cannot improve on a smoothed estimate.
-    settled = own is not None and objective.smooth is False and bool(box.contains(own[0]))
+    # A descent on step moments cannot improve on a smoothed estimate.
+    smoothed = own is not None and objective.smooth is False and weighting is not None
+    settled = smoothed and bool(box.contains(rough.theta) and box.contains(own[0]))
     if is_quadratic(evaluate):
         rough = replace(
             rough, theta=evaluate.objective.estimate_with(evaluate.objective.fixed_root)
@@ -115,7 +116,9 @@ def find_pilot(
     if "profile" in evaluate.offers and (stated.any() or not is_quadratic(evaluate)):
         concentration = evaluate.objective.concentrate(stated)
     errors = np.sqrt(np.diag(curvature.sandwich(objective.nobs)))
-    return evaluate, Pilot(local, rate, curvature.root / size, errors, weighting, concentration, endless)
+    return evaluate, Pilot(
+        local, rate, curvature.root / size, errors, weighting, concentration, endless
+    )
 
 
 def _search(evaluate: Evaluator, start: Array, box: Box) -> tuple[Optimum, float]:

@@ -129,8 +129,8 @@ def _pad(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Array | float, Wei
     if null.shape[1] > count:
         notes.append(
             f"{null.shape[1] - count} combination(s) of the moments {involved(null)} have no "
-            "sampling variance, as with a one-row category or effects nested in clusters. They "
-            "hold exactly, and the standard errors of such effects leave out their own noise."
+            "sampling variance, as with a one-row category, effects nested in clusters or more "
+            "moments than clusters. The standard errors of such effects leave out their own noise."
         )
     return padding, Weighting(at, None, count, tuple(notes))
 

@@ -12,7 +12,7 @@ from quasibayes.numerics.differences import energy
 from quasibayes.numerics.newton import Optimum
 from quasibayes.optimization.criteria import criterion_function, is_quadratic
 from quasibayes.optimization.default_prior import default_box, sampled_part
-from quasibayes.optimization.minimum import minimize
+from quasibayes.optimization.minimum import is_new_basin, minimize
 from quasibayes.optimization.pilot import Pilot, find_pilot, needs_pilot
 from quasibayes.protocol.objective import BLACK_BOX
 from quasibayes.sampling.target import Target
@@ -34,10 +34,7 @@ def global_minimum(
             return evaluate, pilot, pilot.optimum
         region = region.with_default(default_box(pilot))
     found = minimize(evaluate, _anneal(evaluate, pilot, region, box, rng), pilot, box, rng)
-    if pilot is None or unweighted.objective.pilot() is not None:
-        return evaluate, pilot, found
-    distance = np.linalg.norm(np.linalg.solve(found.basis, found.theta - pilot.optimum.theta))
-    if found.energy < pilot.optimum.energy - 1 and distance > 2 + 2 * np.sqrt(len(box.low)):
+    if is_new_basin(evaluate, pilot, found):
         evaluate, pilot = find_pilot(unweighted, prior, found.theta)  # weights and scale, anew
         found = minimize(evaluate, found.theta[None], pilot, box, rng)
     return evaluate, pilot, found

@@ -52,10 +52,11 @@ def read(result: Any, names: list[Any], by_position: bool, alpha: float) -> Read
         extremum = result.extremum.theta
         median = np.median(result.chains, axis=(0, 1))
         estimates = {"mean": values, "median": median, "extremum": extremum}
-        columns = result.standard_errors.drop(columns="corrected", errors="ignore")
-        for method, column in columns.dropna(axis=1, how="all").items():
+        for method, column in result.standard_errors.dropna(axis=1, how="all").items():
             centre = extremum if method in ("laplace", "sandwich") else values
             intervals[str(method)] = _normal_interval(centre, column.to_numpy(), alpha)
+        if "corrected" in intervals:  # it has t critical values
+            intervals["corrected"][2:] = result.conf_int(alpha, "corrected").to_numpy().T
     return Reading(
         list(found),
         {statistic: vector[rows] for statistic, vector in estimates.items()},

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from linearmodels import IV2SLS
-from quasibayes.inference.suprema import supremum
 from scipy import stats
 
 import quasibayes as qb
 from objectives import QuantileIV, QuantileProcess, designs
+from quasibayes.inference.suprema import supremum
 
 TAUS = np.array([0.25, 0.5, 0.75])
 FORMULA = "y ~ [d ~ z1 + z2]"
