@@ -7,7 +7,7 @@ import numpy as np
 
 import quasibayes as qb
 from objectives.quantile_iv import QuantileIV
-from objectives.support.influence import QuantileLink
+from objectives.quantile_link import QuantileLink
 from objectives.support.linear import LinearModel, check_tau
 from quasibayes.modelling import Bounds, Lags, Progress, Seed, check_limit
 

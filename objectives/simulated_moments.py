@@ -53,7 +53,8 @@ class SimulatedMoments(MomentMatching):
     seed : int, Generator or None
         Fixes the shocks, through a stream that differs from ``default_rng(seed)``'s own.
     weighting : {"jackknife", "two-step", "iterated", "cue", "diagonal", "identity"} or array-like
-        As in :class:`~quasibayes.MomentObjective`. "cue" and "iterated" take the simulation's share of the variance from the simulated data.
+        As in :class:`~quasibayes.MomentObjective`. "cue" and "iterated" take the simulation's
+        share of the variance from the simulated data.
         Without covariates, "two-step" inverts (1 + 1/S) times the data's covariance and needs no
         first step, and "diagonal" inverts its diagonal.
     covariates : array or DataFrame, optional

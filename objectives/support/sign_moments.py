@@ -15,7 +15,7 @@ _BATCH_VALUES = 1 << 21  # block sums held at once
 
 @dataclass(frozen=True, eq=False)
 class SignMoments:
-    """The moments of the instruments ``z``, already weighted, on the signs that ``screen`` finds."""
+    """The moments of the instruments ``z``, already weighted, on the signs of ``screen``."""
 
     screen: SignScreen
     z: Array

@@ -71,7 +71,7 @@ def spread_ties(y: Array, x: Array, z: Array) -> Array:
     ranks = np.arange(len(y)) - np.repeat(first, counts)
     shares = (ranks * _GOLDEN + 0.5) % 1 - 0.5
     spread = np.empty_like(y)
-    spread[np.lexsort((keys, y))] = ordered + shares * np.repeat(
+    spread[np.lexsort(np.array([keys, y]))] = ordered + shares * np.repeat(
         np.minimum(gaps[:-1], gaps[1:]), counts
     )
     return spread

@@ -14,7 +14,7 @@ def check_alpha(alpha: float) -> float:
 
 def check_positive(value: Any, name: str) -> float:
     """Return ``value`` if it is a positive, finite number."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < math.inf:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} is {value!r}; pass a positive number.")
     return float(value)
 

@@ -222,7 +222,7 @@ def _cluster_sums(codes: Array, nobs: int) -> list[Any]:
     return [sparse.csc_array((np.ones(nobs), (pd.factorize(way)[0], columns))) for way in ways]
 
 
-def _window_sums(lags: int, nobs: int) -> Any:
+def _window_sums(lags: Any, nobs: int) -> Any:
     if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= lags < nobs:
         raise ValueError(f"lags is {lags!r}; pass a whole number from 0 to {nobs - 1}, or 'auto'.")
     return sparse.diags_array(

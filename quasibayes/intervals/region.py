@@ -111,7 +111,7 @@ class RobustRegion:
         return float(chdtrc(1, test.statistic))
 
     def _along(self, values: Values, gradients: Array) -> Iterator[tuple[Curve, Array, Array]]:
-        """Each curve that bears on the function, its values there, and their covariance given it."""
+        """Each curve that matters, the function's values on it, and their covariance given it."""
         used = np.flatnonzero(gradients.any(axis=0)).tolist()
         for curve in [c for c in self.curves if [c.parameter] == used] or self.curves:
             j, covariance = curve.parameter, self.covariance

@@ -1,4 +1,4 @@
-"""The default rule for standard errors, intervals and tests, as a record that needs no objective."""
+"""The default rule for standard errors, intervals and tests, as a frozen record."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -83,8 +83,8 @@ def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
 
     def exceeds(found: list[Curve], j: int) -> bool:
         """Whether the usual interval fails to hold the robust one at the distorted level."""
-        ends = RobustRegion(found, covariance).limits(j, LEVEL + DISTORTION)
-        ends = np.clip(ends, rule.box.low[j], rule.box.high[j])
+        limits = RobustRegion(found, covariance).limits(j, LEVEL + DISTORTION)
+        ends = np.clip(limits, rule.box.low[j], rule.box.high[j])
         everything = (ends == [rule.box.low[j], rule.box.high[j]]).all()
         return bool(everything or np.abs(ends - theta[j]).max() > reach[j])
 

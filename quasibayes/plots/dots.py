@@ -14,7 +14,7 @@ from quasibayes.plots.canvas import BLUE, COLOURS, GREY, MARKERS, PALE, plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from quasibayes.results.estimate import Estimate
+    from quasibayes.results.located import Located
     from quasibayes.results.fit import FitResult
     from quasibayes.studies.result import StudyResult
 
@@ -53,7 +53,7 @@ def standard_errors(
     return ax
 
 
-def fitted_moments(result: "Estimate", alpha: float = 0.05, *, ax: "Axes | None" = None) -> "Axes":
+def fitted_moments(result: "Located", alpha: float = 0.05, *, ax: "Axes | None" = None) -> "Axes":
     """Each moment's misfit at ``params``, in standard errors of that moment.
 
     Where the model matches moments of the data, both values are printed on the right. The band

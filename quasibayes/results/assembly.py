@@ -34,7 +34,7 @@ def extremum_result(evaluate: Evaluator, minimum: Minimum, checked: Array) -> Ex
         criterion=minimum.criterion,
         j_test=minimum.j_test,
         curvature=local.curvature.rescaled(minimum.rate),
-        jacobian=moments and moments.jacobian,
+        jacobian=None if moments is None else moments.jacobian,
         basis=local.at.basis,
         smooth=bool(local.at.smooth),
         rule=rule,

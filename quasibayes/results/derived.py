@@ -108,7 +108,7 @@ def derive(
         pd.Series(c, mapped.labels)
         for c in (*columns, _linear_errors(gradient, extremum.rule.covariance))
     ]
-    return Derived(pd.DataFrame(values, columns=mapped.labels), *series, flagged)  # type: ignore[arg-type]
+    return Derived(pd.DataFrame(values, columns=mapped.labels), *series, flagged=flagged)  # type: ignore[misc]
 
 
 def _range_along(function: ParameterFunction, i: int, points: Array, mean: float) -> list[float]:

@@ -95,7 +95,7 @@ class Estimate(Tabulable, ABC):
         alpha = check_alpha(alpha)
         if method is None:
             ends = self._usual_ends(self.rule, alpha)
-            for j in np.flatnonzero(np.isin(self.names, list(self.rule.flags))):
+            for j in np.flatnonzero(np.isin(self.names, list(self.rule.flags))).tolist():
                 ends[j] = self._robust_ends(self.rule.region, j, alpha)
         elif method in (methods := self._methods()):
             ends = methods[method](alpha)
@@ -127,7 +127,7 @@ class Estimate(Tabulable, ABC):
                 return thetas @ slopes.T - targets
 
             discrepancy = values(theta[None])[0]
-        used = slopes.any(axis=0)
+        used = np.asarray(slopes.any(axis=0))
         test = wald(
             discrepancy, slopes @ rule.covariance @ slopes.T, rule.df[used].min(initial=np.inf)
         )

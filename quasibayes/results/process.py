@@ -198,7 +198,8 @@ class QuantileProcessResult:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the result, without its objective or data, for :func:`quasibayes.load`."""
         names = self._chosen(self._first.names)
-        link = SavedLink(names, *self.link.joint(names, True), self.two_stage.detached())
+        covariance, ordinary = self.link.joint(names, True)
+        link = SavedLink(names, covariance, ordinary, self.two_stage.detached())
         fits = {tau: fit.detached() for tau, fit in self.fits.items()}
         save_record(replace(self, fits=fits, link=link), path)
 

@@ -52,7 +52,8 @@ def draw_posterior(
     rng: np.random.Generator,
 ) -> QuasiPosterior:
     """Sample the parameters that need it, and draw the rest from their normal distribution."""
-    profile, nobs, target = pilot and pilot.concentration, evaluate.objective.nobs, None
+    profile = None if pilot is None else pilot.concentration
+    nobs, target = evaluate.objective.nobs, None
     if pilot is not None and _is_normal(evaluate, pilot, prior):
         steps = max(int(np.ceil(settings.ess / _INDEPENDENT_CHAINS)), len(prior.names))
         noise = _standard_noise((_INDEPENDENT_CHAINS, steps, len(prior.names)), rng)
@@ -83,7 +84,9 @@ def draw_posterior(
     if target is not None and target.rejected_theta is not None:
         example = dict(zip(target.prior.names, target.rejected_theta.tolist(), strict=True))
     checks = diagnostics.Diagnostics(
-        *(pd.Series(getattr(drawn, key), prior.names, name=key) for key in ("ess", "rhat", "mcse")),
+        ess=pd.Series(drawn.ess, prior.names, name="ess"),
+        rhat=pd.Series(drawn.rhat, prior.names, name="rhat"),
+        mcse=pd.Series(drawn.mcse, prior.names, name="mcse"),
         converged=drawn.converged,
         evaluations=evaluate.run.count,
         requested_ess=settings.ess,
@@ -99,10 +102,11 @@ def _is_normal(evaluate: Evaluator, pilot: Pilot, prior: JointPrior) -> bool:
     if pilot.concentration is not None and not pilot.concentration.kept.any():
         return True
     box = evaluate.objective.box
-    return is_quadratic(evaluate) and prior.default.all() and np.isinf([box.low, box.high]).all()
+    flat = prior.default.all() and np.isinf([box.low, box.high]).all()
+    return is_quadratic(evaluate) and bool(flat)
 
 
-def _standard_noise(shape: tuple[int, int, int], rng: np.random.Generator) -> Array:
+def _standard_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Normal draws, matched to a mean of exactly zero and a covariance of exactly I."""
     noise = rng.standard_normal((shape[0] * shape[1], shape[2]))
     return (whiten(noise)[2] * np.sqrt(1 - 1 / len(noise))).reshape(shape)
