@@ -12,7 +12,7 @@ from objectives import Likelihood, LinearIV, Moments, QuantileIV, SimulatedMomen
 
 
 def _with_constant(*parts):
-    return sm.add_constant(np.column_stack(parts), has_constant="add")
+    return np.column_stack([np.ones(len(parts[0])), *parts])
 
 
 def _linear(kind, treatment, error, instruments, controls=None, **options):
@@ -90,7 +90,7 @@ def clustered_logit(rng):
     """A treatment with no effect, given to five of ten clusters."""
     labels = np.arange(300) // 30
     success = rng.logistic(rng.standard_normal(10)[labels]) > 0
-    logit = sm.Logit(success.astype(float), _with_constant(labels < 5).astype(float))
+    logit = sm.Logit(success.astype(float), _with_constant(labels < 5))
     return Likelihood.from_statsmodels(logit, clusters=labels), 1, 0.0
 
 

@@ -14,4 +14,4 @@ def reference_data():
     folder = os.environ.get("QUASIBAYES_REFERENCE_DATA")
     if not folder:
         pytest.skip("set QUASIBAYES_REFERENCE_DATA to the folder of reference data sets")
-    return lambda name: pd.read_csv(Path(folder) / f"{name}.csv")
+    return lambda name: pd.read_csv(next(Path(folder).glob(f"{name}.csv*")))

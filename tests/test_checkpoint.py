@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from scipy import stats
 
 import quasibayes as qb
 from objectives import SimulatedMoments
+from quasibayes.core.archive import read_archive
 
 Y = np.random.default_rng(0).normal(1, 2, 200)
+POSIX = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 OPTIONS = {"ess": 300, "seed": 0}
 
 
@@ -67,6 +70,7 @@ def test_a_dask_cluster_gives_the_same_draws(reference):
         assert_array_equal(qb.fit(build(), executor=client, **OPTIONS).chains, reference.chains)
 
 
+@POSIX
 def test_a_lost_worker_does_not_end_the_fit(reference, tmp_path):
     parent, marker = os.getpid(), tmp_path / "killed"
 
@@ -89,6 +93,7 @@ def test_ctrl_c_loses_no_finished_work(reference, tmp_path, limit):
     assert resumed.calls < reference.diagnostics.evaluations - limit + 40
 
 
+@POSIX
 def test_resumes_after_sigkill(reference, tmp_path):
     path, resumed = tmp_path / "fit.checkpoint", Counter()
     script = (
@@ -103,17 +108,40 @@ def test_resumes_after_sigkill(reference, tmp_path):
     assert resumed.calls < reference.diagnostics.evaluations - 1900
 
 
-def test_another_fits_checkpoint_is_refused_and_left_intact(tmp_path):
-    path, prior = tmp_path / "fit.checkpoint", stats.multivariate_normal([1, 2], 0.1)
-    qb.fit(build(), prior, checkpoint=path, **OPTIONS)
-    contents, altered = path.read_bytes(), Y + 0.01 * (np.arange(200) == 7)
-    for model, other_prior, options in [
-        (build(y=altered), prior, OPTIONS),
-        (build(), stats.multivariate_normal([1, 2], 0.2), OPTIONS),
-        (build(), {"mu": (0, 2)}, OPTIONS),
-        (build(), prior, {"ess": 300, "seed": 1}),
-        (build(), prior, OPTIONS | {"scale": 2}),
-    ]:
-        with pytest.raises(qb.ArchiveError, match="belongs to another fit"):
-            qb.fit(model, other_prior, checkpoint=path, **options)
+def test_another_models_checkpoint_is_refused_and_left_intact(tmp_path):
+    path = tmp_path / "fit.checkpoint"
+    qb.fit(build(), checkpoint=path, **OPTIONS)
+    contents = path.read_bytes()
+    for y in Y + 0.01 * (np.arange(200) == 7), Y[1:]:
+        with pytest.raises(qb.ArchiveError, match="belongs to another model"):
+            qb.fit(build(y=y), checkpoint=path, **OPTIONS)
         assert path.read_bytes() == contents
+
+
+@pytest.mark.parametrize(
+    "options", [{"ess": 400}, {"prior": stats.multivariate_normal([1, 2], 0.1)}, {"scale": 2}]
+)
+def test_another_fit_of_the_model_reuses_what_it_can(tmp_path, options):
+    path, calls = tmp_path / "fit.checkpoint", Counter()
+    qb.fit(build(), checkpoint=path, **OPTIONS)
+    fresh = qb.fit(build(), **OPTIONS | options)
+    model, calls.calls = build(calls), 0
+    reusing = qb.fit(model, checkpoint=path, **OPTIONS | options)
+    assert_array_equal(reusing.chains, fresh.chains)
+    assert reusing.diagnostics.evaluations == calls.calls < fresh.diagnostics.evaluations
+    assert qb.fit(model, checkpoint=path, **OPTIONS).diagnostics.evaluations < 30
+
+
+def test_a_checkpoint_holds_each_theta_with_its_values(tmp_path):
+    qb.extremum(build(), checkpoint=tmp_path / "search")
+    arrays = read_archive(tmp_path / "search", "checkpoint")[1]
+    expected = build().mean_moments(arrays["mean_moments.thetas"])
+    assert_array_equal(arrays["mean_moments.values"], expected)
+
+
+def test_a_format_1_checkpoint_is_left_intact_with_the_reason(tmp_path):
+    contents = (Path(__file__).parent / "results/saved/format_1.checkpoint").read_bytes()
+    (tmp_path / "old").write_bytes(contents)
+    with pytest.raises(qb.ArchiveError, match="without their parameter values"):
+        qb.fit(build(), checkpoint=tmp_path / "old")
+    assert (tmp_path / "old").read_bytes() == contents

@@ -78,8 +78,11 @@ class Curvature:
         if self.meat is None:
             return np.full_like(bread, np.nan)
         eigenvalues, vectors = np.linalg.eigh(self.meat)
-        half = bread @ vectors * np.sqrt(np.abs(eigenvalues))
-        return half @ half.T / nobs
+        half = bread @ vectors
+        # Rounding or two-way clusters can make a variance negative (Cameron, Gelbach and Miller).
+        if (np.square(half) @ eigenvalues <= 0).any():
+            eigenvalues = eigenvalues.clip(min=0)
+        return half * eigenvalues @ half.T / nobs
 
 
 def _floored(values: Array) -> Array:

@@ -65,9 +65,9 @@ class ParameterFunction:
                 row[:] = np.ravel(list(value.values()) if isinstance(value, Mapping) else value)
         return pd.DataFrame(rows).ffill().bfill().fillna(0).to_numpy().clip(-HUGE, HUGE)
 
-    def gradient(self, theta: Array, errors: Array) -> Array:
-        """Central differences, of shape (outputs, k), with steps scaled to the standard errors."""
-        steps = 1e-4 * np.where(
+    def gradient(self, theta: Array, errors: Array, share: float = 1e-4) -> Array:
+        """Central differences, of shape (outputs, k), with steps a ``share`` of the errors."""
+        steps = share * np.where(
             theta == 0, errors, np.minimum(errors, np.abs(theta) + 1e-3 * errors)
         )
         return (self(theta + np.diag(steps)) - self(theta - np.diag(steps))).T / (2 * steps)

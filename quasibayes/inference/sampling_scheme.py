@@ -68,13 +68,15 @@ class SamplingScheme:
         self.nobs, self.centered, self.weighted = nobs, bool(centered), weights is not None
         self.weights = _read_weights(weights, nobs) if self.weighted else np.ones(nobs)
         self.automatic = isinstance(lags, str) and lags == "auto"
-        self.lags: Any = min(int(_WINDOW * nobs**0.5), nobs - 1) if self.automatic else lags
+        self.lags: Any = lags
+        if self.automatic:  # until a fit has chosen them
+            self.lags = min(int(_WINDOW * nobs**0.5), nobs - 1)
         self.pooling: Any = None
         self.signs: Any = 1.0
         self.clusters: Any = None
         self.cluster_counts: list[int] = []
         if clusters is not None:
-            self.clusters = label_codes(clusters, "clusters")
+            self.clusters = label_codes(clusters, "clusters").astype(np.int64)
             ways = _cluster_sums(self.clusters, nobs)
             sizes = [way.shape[0] for way in ways]
             self.pooling, self.cluster_counts = sparse.vstack(ways, format="csc"), sizes[:2]
@@ -222,7 +224,7 @@ def _cluster_sums(codes: Array, nobs: int) -> list[Any]:
     return [sparse.csc_array((np.ones(nobs), (pd.factorize(way)[0], columns))) for way in ways]
 
 
-def _window_sums(lags: Any, nobs: int) -> Any:
+def _window_sums(lags: int, nobs: int) -> Any:
     if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= lags < nobs:
         raise ValueError(f"lags is {lags!r}; pass a whole number from 0 to {nobs - 1}, or 'auto'.")
     return sparse.diags_array(

@@ -74,7 +74,7 @@ def _of_moments(
     }
     estimated = objective.weighting in (*_SELF_WEIGHTED, "two-step")
     lost = k if scheme.pooling is None else 1 + estimated * (m - k)
-    df = np.full(k, max(scheme.independent_units - lost, 1.0))
+    df = np.full(k, max(scheme.independent_units - lost, 1), dtype=float)
 
     weighting = minimum.pilot and minimum.pilot.weighting
     if rows.contributions is None:
@@ -140,7 +140,7 @@ def _of_losses(evaluate: Evaluator, local: Local, scores: Array, box: Box) -> Co
     shares = scheme.deviations(scheme.pool(scores), scheme.mean(scores)) / nobs
     variance = root @ corrections.jackknife_variance(shares, leverages, scheme) @ root.T
     df = max(scheme.independent_units - (k if scheme.pooling is None else 1), 1.0)
-    return Corrected(variance, np.full(k, df), _method(scheme))
+    return Corrected(variance, np.full(k, df, dtype=float), _method(scheme))
 
 
 def _loss_leverages(

@@ -175,7 +175,7 @@ def posterior_rule(
 
 
 def stretched_quantiles(draws: Array, error: float, score: float) -> Array:
-    """The draws' quantiles at the normal scores -``score`` and ``score``, stretched to ``error``."""
+    """The draws' quantiles at plus and minus a normal ``score``, stretched to ``error``."""
     last, values = _stretched(draws, error)
     inside = min(score, last)
     ends = np.quantile(values, ndtr([-inside, inside]))

@@ -73,6 +73,7 @@ def refine(function: Function, rough: Optimum, box: Box, *, keep_basis: bool = F
     return replace(found, smooth=smooth, converged=found.converged or not smooth)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a criterion may have no minimum
 def descend(
     function: Function,
     theta: Array,

@@ -88,9 +88,13 @@ def _scores(evaluate: Evaluator, at: Optimum, box: Box) -> Array | None:
     own = evaluate.objective.scores(at.theta)
     if own is not None:
         return own @ at.basis
-    width = differences.FINE if at.smooth else 0.1
-    scores = differences.jacobian(partial(evaluate, "losses"), at.theta, at.basis, width, box)
-    return scores if np.isfinite(scores).all() else None
+    scores, *wider = (
+        differences.jacobian(partial(evaluate, "losses"), at.theta, at.basis, width, box)
+        for width in ([differences.FINE] if at.smooth else [0.1, 1.0])
+    )
+    with np.errstate(all="ignore"):  # a kink has scores, but across a jump they grow without limit
+        ratios = np.log2(scores.std(axis=0) / np.std(wider or [scores], axis=1))
+    return scores if np.isfinite(scores).all() and not (np.abs(ratios) > 1).any() else None
 
 
 def _hessian(evaluate: Evaluator, at: Optimum, box: Box) -> Array:

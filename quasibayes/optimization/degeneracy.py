@@ -6,7 +6,7 @@ from quasibayes.core.box import Box, listed
 from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
-from quasibayes.numerics.differences import FINE, Function, energy, jacobian
+from quasibayes.numerics.differences import FINE, Function, energy, is_smooth, jacobian
 from quasibayes.numerics.newton import Optimum, conditional_steps
 from quasibayes.optimization.criteria import criterion_function
 from quasibayes.optimization.curvature import Local, LocalMoments, moment_slopes
@@ -50,18 +50,22 @@ def _sd(evaluate: Evaluator, at: Optimum) -> Array:
 def check_has_minimum(
     evaluate: Evaluator, function: Function, start: Array, found: Optimum, box: Box
 ) -> None:
-    """Raise if the energy still falls, and no more slowly, far beyond where a descent ended."""
-    points = start + np.array([[0.5], [1.0], [2.0], [4.0]]) * (found.theta - start)
-    with evaluate.speculating():
-        values = function(box.clip(points))
+    """Raise if the energy falls on beyond where a descent ended, or plunges towards a pole."""
+    points = start + np.array([[0.5], [1.0], [2.0], [4.0], [0.0]]) * (found.theta - start)
+    with evaluate.speculating(), np.errstate(all="ignore"):
+        *line, first = function(box.clip(points))
+        plunged = found.energy < -1e6 * (abs(first) + evaluate.objective.nobs)
+        pole = plunged and not (
+            found.converged and is_smooth(function, found.theta, found.basis, box)
+        )
+    values, points = np.array(line), points[:-1]
     falls = -np.diff(np.where(np.isnan(values), np.inf, values).clip(-1e300, 1e300))
     endless = values[2] == -np.inf or ((falls > 1).all() and falls[2] > 0.9 * falls[1])
-    if endless and not np.array_equal(*box.clip(points[2:])):
-        far = np.abs(found.theta - start) >= np.abs(found.theta - start).max() / 100
+    if pole or (endless and not np.array_equal(*box.clip(points[2:]))):
         raise ValueError(
-            f"The criterion has no minimum: it falls without limit along "
-            f"{listed(np.compress(far, evaluate.objective.names))}. Check the sign: Likelihood "
-            "takes log densities, which are maximised, and Extremum takes losses."
+            f"The criterion has no minimum: it was still falling at theta = {found.theta}. Check "
+            "the sign: Likelihood takes log densities, which are maximised, and Extremum takes "
+            "losses."
         )
 
 
@@ -79,7 +83,7 @@ def check_identified(
         elif "slopes" not in evaluate.offers:
             if evaluate.objective.jacobian(local.at.theta) is not None:
                 _check_jacobian(evaluate, local.at, local.moments, prior.support)
-            if local.at.smooth:
+            if evaluate.objective.smooth is not False:
                 _check_rank(evaluate, local.at, prior)
 
 

@@ -131,8 +131,8 @@ def _search(evaluate: Evaluator, start: Array, box: Box) -> tuple[Optimum, float
         rate = 1 / (float(evaluate("losses", start[None]).std()) or 1.0)
     function = criterion_function(evaluate, rate)
     found = restart(evaluate, function, start, approach(function, start, box), box)
-    degeneracy.check_has_minimum(evaluate, function, start, found, box)
     found = follow_in_logs(evaluate, function, start, found, box)
+    degeneracy.check_has_minimum(evaluate, function, start, found, box)
     signed = keep_signs(evaluate, function, start, found, box)
     return replace(signed, smooth=objective.smooth, converged=found.converged), rate
 

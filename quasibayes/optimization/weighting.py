@@ -108,8 +108,19 @@ def _deviations(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Array, Arra
 
 def _pad(evaluate: Evaluator, at: Optimum, box: Box) -> tuple[Array | float, Weighting]:
     """What makes S invertible at ``at``, and what to say about it."""
-    objective, (covariance, scales) = evaluate.objective, _deviations(evaluate, at, box)
-    null = null_space(covariance, scales)
+    covariance, scales = _deviations(evaluate, at, box)
+    eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
+    if eigenvalues[0] < -_EXACT:  # two-way clusters; the negative variances change sign
+        root = scales[:, None] * vectors * np.sqrt(-2 * eigenvalues.clip(max=0))
+        padding, found = _pad_singular(evaluate, at, box, covariance + root @ root.T, scales)
+        return padding + root @ root.T, found
+    return _pad_singular(evaluate, at, box, covariance, scales)
+
+
+def _pad_singular(
+    evaluate: Evaluator, at: Optimum, box: Box, covariance: Array, scales: Array
+) -> tuple[Array | float, Weighting]:
+    objective, null = evaluate.objective, null_space(covariance, scales)
     if not null.size:
         return 0.0, Weighting(at)
     steps = np.sqrt(objective.nobs) * moment_jacobian(evaluate, at, box) @ at.basis

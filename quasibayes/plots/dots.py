@@ -14,8 +14,8 @@ from quasibayes.plots.canvas import BLUE, COLOURS, GREY, MARKERS, PALE, plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from quasibayes.results.located import Located
     from quasibayes.results.fit import FitResult
+    from quasibayes.results.located import Located
     from quasibayes.studies.result import StudyResult
 
 _ROWS = 20

@@ -74,7 +74,9 @@ def derive(
     # A step function, such as a simulated probability, has its slope only across the draws.
     slopes = np.linalg.lstsq((thetas - centre) / spreads, values - mean)[0].T / spreads
     slopes *= np.abs(slopes * spreads) > 1e-9 * values.std(axis=0)[:, None]
-    gradient = np.where(gradient.any(axis=1, keepdims=True), gradient, slopes)
+    wider = mapped.gradient(extremum.theta, spreads, 3e-3)
+    smooth = np.abs(wider - gradient) @ spreads < 0.1 * np.abs(gradient) @ spreads
+    gradient = np.where(smooth[:, None], gradient, slopes)
 
     # Stretch the draws as bse stretches the posterior in the direction that the function follows.
     raw = ((thetas - centre) @ slopes.T).std(axis=0, ddof=1).clip(min=1e-300)

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from quasibayes.core.box import listed
 from quasibayes.core.typing import Array
-
-_WEAK = "Weakly identified"
 
 
 @dataclass(frozen=True)
@@ -27,24 +24,10 @@ class Tabulable:
     def model(self: Any) -> ModelNames:
         """The outcome's and the parameters' names, as statsmodels calls them."""
         description = self.describe()
-        return ModelNames(description.facts.get("Outcome", description.title), self.names)
-
-    @property
-    def __maketables_coef_table__(self: Any) -> pd.DataFrame:
-        ends = self.conf_int()
-        columns = {"b": self.params, "se": self.bse, "t": self.tvalues, "p": self.pvalues}
-        return pd.DataFrame(columns | {"ci95l": ends[0], "ci95u": ends[1]})
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return self.model.endog_names
-
-    @property
-    def __maketables_default_stat_keys__(self) -> list[str]:
-        return ["N", *[_WEAK] * bool(getattr(self, "flagged", None))]
-
-    def __maketables_stat__(self: Any, key: str) -> float | str | None:
-        return {"N": self.nobs, _WEAK: listed(self.flagged) or None}.get(key)
+        heading = description.facts.get("Outcome", description.title)
+        if self.flagged:  # those tables have no other place for a mark
+            heading += f" (! weakly identified: {listed(self.flagged, 3)})"
+        return ModelNames(heading, self.names)
 
 
 def to_arviz(names: list[str], chains: Array) -> Any:
