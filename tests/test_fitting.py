@@ -1,7 +1,6 @@
 """What `fit` promises for any objective."""
 
 import os
-import pty
 import subprocess
 import sys
 import tracemalloc
@@ -38,7 +37,8 @@ def test_a_bare_objective_needs_no_prior_and_no_start():
         result.conf_int(0.1), np.array([[1], [2]]) + stats.norm.ppf([0.05, 0.95]) / 10, atol=0.015
     )
     assert result.chains.shape[2] == result.draws.shape[1] == 2
-    assert list(result.standard_errors) == ["posterior", "laplace", "sandwich", "adjusted"]
+    errors = result.standard_errors
+    assert list(errors) == ["posterior", "laplace", "sandwich", "adjusted", "corrected"]
     assert "flat on [1, 3] (default)" in str(result.summary())
     assert "does not apply" in repr(result.extremum.j_test)
 
@@ -171,12 +171,12 @@ def test_a_spent_budget_keeps_the_draws_and_says_so():
 @pytest.mark.parametrize("model", [QuantileIV(Y, X), LinearIV(Y, X)], ids=["steps", "smooth"])
 def test_scale_narrows_the_draws_but_not_the_inference(model):
     default, doubled = (qb.fit(model, scale=scale, seed=0) for scale in (1, 2))
-    assert_allclose(doubled.standard_errors["posterior"], default.bse / np.sqrt(2), rtol=0.1)
+    assert_allclose(doubled.draws.std(), default.draws.std() / np.sqrt(2), rtol=0.1)
     assert_allclose(doubled.bse, default.bse, rtol=0.15)
     assert (
         (doubled.conf_int() - default.conf_int()).abs().le(0.4 * default.bse, axis=0).all(axis=None)
     )
-    assert (default.bse_source, doubled.bse_source) == ("posterior", "adjusted")
+    assert (default.bse_source, doubled.bse_source) == ("corrected", "corrected")
     assert "Chernozhukov-Hong" in default._repr_html_()
 
 
@@ -213,7 +213,10 @@ def test_derive_uses_the_corrected_spread():
     assert_allclose(result.derive(lambda theta: 2 * theta[0]).se, 10 * stats.sem(Y), rtol=0.06)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
 def test_a_progress_bar_shows_on_long_work_in_a_terminal():
+    import pty
+
     script = (
         "import numpy as np, quasibayes as qb, objectives, quasibayes.core.progress as p;"
         "p._DELAY_SECONDS = 0;"
@@ -242,7 +245,8 @@ def test_the_default_box_follows_a_prior_that_drags_its_neighbour():
     x = X + np.array([0, 50])
     model = LinearIV(Y, x, weighting="two-step")
     estimate = qb.extremum(model)
-    precision = np.linalg.inv(estimate.cov_params())
+    scores = (Y - x @ estimate.theta)[:, None] * x
+    precision = x.T @ x @ np.linalg.solve(scores.T @ scores, x.T @ x)
     exact = np.linalg.solve(precision + np.diag([0, 1e4]), precision @ estimate.params)
     result = qb.fit(model, {"x1": stats.norm(0, 0.01)}, seed=0)
     assert abs(exact[0] - estimate.params["x0"]) > 50 * estimate.bse["x0"]
