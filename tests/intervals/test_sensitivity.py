@@ -16,7 +16,8 @@ class NormalMean:
 
 
 def test_fish_slope_changes_sign_with_the_box(fish):
-    report = qb.fit(fish(0.75), ess=1000, seed=0).prior_sensitivity()
+    box = {"Intercept": (7, 10), "price": (-3, 1)}
+    report = qb.fit(fish(0.75), box, ess=1000, seed=0).prior_sensitivity()
     means = report.to_frame().loc["price", "mean"]
     assert means["halved"] == pytest.approx(-1, abs=0.2)
     assert means.max() > 5
