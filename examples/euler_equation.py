@@ -1,4 +1,4 @@
-"""A consumption Euler equation by continuously updated GMM, in a simulated lognormal economy.
+"""A consumption Euler equation by GMM, in a simulated lognormal economy.
 
 E[discount x return x growth^(-aversion) - 1 | the past] = 0.
 """
@@ -26,6 +26,7 @@ def euler(theta, data):
 data = growth[1:], returns[1:], instruments
 result = qb.fit(Moments(euler, data, {"discount": 1.0, "aversion": 1.0}, lags=4), seed=0)
 print(result.summary(), end="\n\n")
-print("Robust 95% set for risk aversion:", np.round(result.robust_conf_set("aversion"), 2).tolist())
+robust = result.robust_conf_set("aversion")
+print("Stock-Wright 95% set for risk aversion:", np.round(robust, 2).tolist())
 print(result.wald_test("aversion = 1"))
 print(result.derive(lambda theta: {"annual discount factor": theta["discount"] ** 4}))

@@ -1,7 +1,8 @@
 """Demand for whiting at three quantiles, with the waves at sea as instruments for the price.
 
 Lecture notes often write the criterion as g'Wg, without the half. `scale=2` gives that form: its
-posterior is too narrow to be a standard error, which `bse` corrects.
+posterior is too narrow to be a standard error, which `bse` corrects. The instruments are weak, so
+an estimate marked ! gets a robust interval, which does not depend on the scale.
 """
 
 import pandas as pd
@@ -27,7 +28,7 @@ for tau in 0.25, 0.5, 0.75:
             "2.5%": result.conf_int().loc["lavgprc", 0],
             "97.5%": result.conf_int().loc["lavgprc", 1],
         }
-fits["2SLS"] = qb.extremum(LinearIV.from_formula(formula, data, weighting="2sls"), seed=0)
+fits["2SLS"] = qb.extremum(LinearIV.from_formula(formula, data), seed=0)
 
 print(qb.compare(fits), end="\n\n")
 print(qb.Table(pd.DataFrame(rows).T, "Price elasticity, with and without the half"))
