@@ -50,7 +50,7 @@ def test_other_files_are_refused(path, monkeypatch):
     with pytest.raises(ArchiveError, match="holds a result, not a checkpoint"):
         read_archive(path, "checkpoint")
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "FORMAT_VERSION", 2)
+        patch.setattr(archive, "FORMAT_VERSION", archive.FORMAT_VERSION + 1)
         write_archive(path, "result", {}, {})
     with pytest.raises(ArchiveError, match="newer quasibayes"):
         read_archive(path, "result")

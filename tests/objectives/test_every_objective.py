@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import quasibayes as qb
@@ -123,13 +124,25 @@ def test_centring_follows_the_algebra(kind):
 @pytest.mark.parametrize("kind", WITH_MOMENTS)
 def test_inefficient_weights_follow_the_sandwich(kind):
     copies = 50 if kind == "QuantileIV" else 1  # a density estimate needs more data
-    y, x, z = (np.repeat(values, copies, axis=0) for values in (Y, X, Z))
-    y += np.random.default_rng(0).normal(size=len(y))
+    x, z = (np.repeat(values, copies, axis=0) for values in (X, Z))
+    y = x @ [4, 1] + np.sqrt(3) * np.random.default_rng(1).normal(size=len(x))
     result = qb.fit(BUILDERS[kind](y, x, z, weighting="identity"), seed=0)
     errors = result.standard_errors
-    assert result.bse_source == "adjusted"
+    assert result.bse_source == "corrected"
     assert_allclose(result.bse, errors["sandwich"], rtol=0.15 if kind == "QuantileIV" else 0.08)
     assert np.abs(np.log(errors["posterior"] / errors["sandwich"])).max() > 0.35
+
+
+@pytest.mark.parametrize("kind", WITH_MOMENTS[1:])
+def test_inefficient_weights_on_false_moments_follow_the_jackknife(kind):
+    result = qb.fit(BUILDERS[kind](Y, X, Z, weighting="identity"), seed=0)
+    left_out = [
+        np.linalg.lstsq(Z[kept].T @ X[kept], Z[kept].T @ Y[kept])[0]
+        for kept in ~np.eye(N, dtype=bool)
+    ]
+    assert_allclose(result.bse, np.sqrt((N - 1) * np.var(left_out, axis=0)), rtol=0.08)
+    errors = result.standard_errors
+    assert_allclose(errors["adjusted"], errors["sandwich"], rtol=0.08)
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e9])
@@ -150,8 +163,18 @@ def test_vectorised_function_and_jacobian_agree_with_the_plain_function():
     assert_allclose(qb.extremum(vectorised, seed=0).params, plain.params, rtol=1e-6)
     rows = estimate("Moments", jacobian=lambda theta, data: -Z[:, :, None] * X[:, None])
     assert_allclose(rows.bse, plain.bse, rtol=1e-6)
-    doubled = estimate("Moments", jacobian=lambda theta, data: -2 * Z.T @ X / N)
-    assert_allclose(doubled.bse, plain.bse / 2, rtol=1e-6)
+    with pytest.raises(ValueError, match="it is -2, but differences give -1"):
+        estimate("Moments", jacobian=lambda theta, data: -2 * Z.T @ X / N)
+
+
+def test_a_repeated_moment_is_named_and_leaves_least_squares():
+    def repeated(theta, data):
+        return pd.DataFrame(linear_moments(theta, data)[:, [0, 1, 1]], columns=list("abc"))
+
+    result, peer = qb.extremum(Moments(repeated, (Y, X, Z), START), seed=0), sm.OLS(Y, X).fit()
+    assert_allclose(result.params, peer.params, rtol=1e-6)
+    assert_allclose(result.standard_errors["sandwich"], peer.HC0_se, rtol=1e-6)
+    assert "b, c are constant or linearly dependent" in " ".join(result.summary().notes)
 
 
 @pytest.mark.parametrize(
@@ -178,15 +201,10 @@ def test_a_function_that_mutates_its_data_changes_nothing(container):
         (lambda t, d: linear_moments(t, d).mean(axis=0), {}, "Do not average"),
         (lambda t, d: linear_moments(t, d)[:, :1], {}, "fewer moments"),
         (lambda t, d: linear_moments(t * [1, 0], d), {}, r"No moment responds to \['x1'\]"),
-        (
-            lambda t, d: pd.DataFrame(linear_moments(t, d)[:, [0, 1, 1]], columns=list("abc")),
-            {},
-            r"\['b', 'c'\]",
-        ),
         (linear_moments, {"first_step": np.eye(3)}, "no use"),
         (linear_moments, {"weights": -Y}, "non-negative"),
         (linear_moments, {"clusters": GROUPS[:5]}, "5 values for 600 rows"),
-        (linear_moments, {"clusters": GROUPS // 50}, "fewer moments than clusters"),
+        (linear_moments, {"clusters": GROUPS // 50}, "2 clusters are too few.*fewer moments"),
         (linear_moments, {"clusters": GROUPS, "lags": 1}, "choose one"),
         (linear_moments, {"lags": 1.5}, "lags is 1.5"),
         (linear_moments, {"bounds": {"x0": (2, 3)}}, "outside bounds"),

@@ -78,7 +78,8 @@ def test_clusters_follow_the_rows_that_statsmodels_kept(data, form):
     model, kept = smf.poisson("y ~ x", data), data.dropna().g
     forms = {"name": "g", "list of a name": ["g"], "all rows": data.g, "array": data.g.values}
     peer = model.fit(disp=0, cov_type="cluster", cov_kwds={"groups": kept, "use_correction": False})
-    assert_allclose(estimate(model, clusters=forms.get(form, kept)).bse, peer.bse, rtol=1e-4)
+    result = estimate(model, clusters=forms.get(form, kept))
+    assert_allclose(result.standard_errors["sandwich"], peer.bse, rtol=1e-4)
 
 
 @pytest.mark.parametrize("form", ["nb2", "nb1", "geometric", "p", "multinomial"])

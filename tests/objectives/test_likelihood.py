@@ -36,7 +36,7 @@ def test_mle_and_both_standard_errors_match_statsmodels(kind):
     assert_allclose(result.params, peer.params, rtol=1e-5)
     observed = np.sqrt(np.diag(np.linalg.inv(-model.hessian(peer.params))))
     assert_allclose(result.standard_errors["laplace"], observed, rtol=1e-4)
-    assert_allclose(result.bse, robust.bse, rtol=1e-4)
+    assert_allclose(result.standard_errors["sandwich"], robust.bse, rtol=1e-4)
     assert_allclose(result.predict(model.data.frame.head()), peer.predict()[:5], rtol=1e-5)
 
 
@@ -46,9 +46,8 @@ def test_clustered_errors_match_statsmodels():
     peer = model.fit(
         disp=0, cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False}
     )
-    assert_allclose(
-        qb.extremum(Likelihood.from_statsmodels(model, clusters=groups)).bse, peer.bse, rtol=1e-4
-    )
+    result = qb.extremum(Likelihood.from_statsmodels(model, clusters=groups))
+    assert_allclose(result.standard_errors["sandwich"], peer.bse, rtol=1e-4)
 
 
 def test_generic_model_with_an_extra_parameter():

@@ -37,7 +37,7 @@ def test_two_stage_least_squares_matches_linearmodels(mroz, variance, weighted):
     )
     result = ours(mroz, weighting="2sls", weights=weights, **options)
     assert_allclose(result.params, peer.params, rtol=1e-7)
-    assert_allclose(result.bse, peer.std_errors, rtol=1e-7)
+    assert_allclose(result.standard_errors["sandwich"], peer.std_errors, rtol=1e-7)
 
 
 @pytest.mark.parametrize("centered", [False, True])
@@ -51,7 +51,7 @@ def test_gmm_matches_linearmodels(mroz, variance, weighting, steps, centered):
     peer = model.fit(iter_limit=steps, tol=1e-18, cov_type=kind, center=centered, **config)
     result = ours(mroz, weighting=weighting, centered=centered, **options)
     assert_allclose(result.params, peer.params, rtol=1e-6)
-    assert_allclose(result.bse, peer.std_errors, rtol=1e-6)
+    assert_allclose(result.standard_errors["sandwich"], peer.std_errors, rtol=1e-6)
     assert_allclose(result.j_test.statistic, peer.j_stat.stat, rtol=1e-6)
 
 
@@ -61,7 +61,7 @@ def test_continuous_updating_is_at_least_as_low_as_linearmodels(mroz, variance):
     model = IVGMMCUE.from_formula(
         f"lwage ~ 1 + {TERMS}", mroz, weight_type=kind, center=True, **config
     )
-    peer, result = model.fit(cov_type=kind, **config), ours(mroz, **options)
+    peer, result = model.fit(cov_type=kind, **config), ours(mroz, weighting="cue", **options)
     assert result.j_test.statistic <= peer.j_stat.stat + 1e-9
     assert_allclose(result.j_test.statistic, peer.j_stat.stat, rtol=1e-4)
     assert ((result.params - peer.params).abs() < 0.01 * result.bse).all()
@@ -69,7 +69,7 @@ def test_continuous_updating_is_at_least_as_low_as_linearmodels(mroz, variance):
 
 def test_homoskedastic_continuous_updating_is_liml(mroz):
     peer = IVLIML.from_formula(f"lwage ~ 1 + {TERMS}", mroz).fit()
-    assert_allclose(ours(mroz, homoskedastic=True).params, peer.params, rtol=1e-5)
+    assert_allclose(ours(mroz, weighting="cue", homoskedastic=True).params, peer.params, rtol=1e-5)
 
 
 @pytest.mark.parametrize("variance", ["robust", "clustered", "hac"])

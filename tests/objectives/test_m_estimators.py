@@ -21,10 +21,11 @@ def test_least_squares_has_whites_errors_in_any_units(units):
 
     result, ols = fit(units), sm.OLS(*DATA).fit(cov_type="HC0")
     assert_allclose(result.extremum.params, ols.params, rtol=1e-5)
-    assert_allclose(result.extremum.bse, ols.bse, rtol=1e-4)
+    assert_allclose(result.extremum.standard_errors["sandwich"], ols.bse, rtol=1e-4)
+    assert_allclose(result.extremum.bse, ols.HC3_se, rtol=1e-4)
     assert_allclose(result.bse, ols.bse, rtol=0.08)
     assert_allclose(result.standard_errors, fit(3.0).standard_errors, rtol=0.08)
-    assert result.bse_source == "adjusted"
+    assert result.bse_source == "corrected"
 
 
 def test_a_kinked_loss_matches_quantile_regression():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import quasibayes as qb
-from objectives import Likelihood, LinearIV, Moments, SimulatedMoments
+from objectives import Likelihood, LinearIV, Moments
 
 
 def test_fish_two_stage_least_squares(reference_data):
@@ -14,7 +14,8 @@ def test_fish_two_stage_least_squares(reference_data):
     result = qb.extremum(
         LinearIV.from_formula(formula, reference_data("fulton_fish"), weighting="2sls"), seed=0
     )
-    assert_allclose([result.params["price"], result.bse["price"]], [-1.119417, 0.431049], rtol=1e-5)
+    errors = result.standard_errors["sandwich"]
+    assert_allclose([result.params["price"], errors["price"]], [-1.119417, 0.431049], rtol=1e-5)
 
 
 def test_hall_euler_equation(reference_data):
@@ -28,7 +29,7 @@ def test_hall_euler_equation(reference_data):
     model = Moments(euler, data, {"alpha": 0.5, "delta": 0.5}, "iterated", centered=False)
     result = qb.extremum(model, seed=0)
     assert_allclose(result.params, [-0.344325, 0.991566], rtol=1e-4)
-    assert_allclose(result.bse, [2.21458, 0.0042362], rtol=1e-3)
+    assert_allclose(result.standard_errors["sandwich"], [2.21458, 0.0042362], rtol=1e-3)
     assert_allclose(result.j_test.statistic, 11.8103, rtol=1e-3)
     assert_allclose(result.j_test.pvalue, stats.chi2(3).sf(11.8103), rtol=1e-2)
 
@@ -50,9 +51,8 @@ def test_doctor_visits(reference_data):
     )
     result = qb.extremum(model, seed=0)
     assert_allclose(result.params["private"], 0.6781529, rtol=1e-4)
-    assert_allclose(
-        [result.bse["private"], result.j_test.statistic], [0.2505395, 0.939848], rtol=1e-3
-    )
+    errors = result.standard_errors["sandwich"]
+    assert_allclose([errors["private"], result.j_test.statistic], [0.2505395, 0.939848], rtol=1e-3)
 
 
 @pytest.fixture
@@ -101,12 +101,15 @@ def test_three_exam_score_bins_reject_the_model(scores):
     )
 
 
-def test_four_exam_score_bins_are_named_as_redundant(scores):
-    with pytest.raises(ValueError, match=r"singular.*'m0', 'm1', 'm2', 'm3'"):
-        SimulatedMoments(
-            scores,
-            moments=bins,
-            simulate=lambda theta, u: stats.truncnorm.ppf(u, **truncated(theta)),
-            shocks=lambda rng, n: rng.random(n),
-            start=START,
-        )
+def test_four_exam_score_bins_give_the_estimate_of_three(scores):
+    def estimate(count):
+        def shares(theta, y):
+            return (bins(y) - np.diff(stats.truncnorm.cdf(EDGES, **truncated(theta))))[:, :count]
+
+        return qb.extremum(Moments(shares, scores, START, "cue"), seed=0)
+
+    three, four = estimate(3), estimate(4)
+    assert_allclose(four.params, three.params, rtol=1e-4)
+    assert_allclose(four.standard_errors["sandwich"], three.standard_errors["sandwich"], rtol=1e-3)
+    assert_allclose([four.j_test.statistic, four.j_test.df], [14.55, 1], rtol=1e-3)
+    assert "m0, m1, m2, m3 are constant or linearly dependent" in " ".join(four.summary().notes)

@@ -83,7 +83,11 @@ def test_each_weighting_is_its_definition():
         )
     for weighting in "two-step", "iterated":
         model = QuantileIV(y, x, z, 0.3, weighting)
-        value, first = model.criterion(theta), model.start
+        first = model.estimate_with(model.initial_root())
+        fitted = qb.extremum(model, seed=0).objective
+        if weighting == "iterated":  # the weights are those of the estimate that they give
+            first = model.estimate_with(fitted.weight_root(theta))
+        value = fitted.criterion(theta)
         covariance = np.cov((0.3 - (y < x @ first)) * z.T, bias=True)
         assert_allclose(value, mean @ np.linalg.solve(covariance, mean) / 2)
 
@@ -147,7 +151,14 @@ def test_savings_match_stata(reference_data, tau, estimate, error):
     result = qb.fit(QuantileIV.from_formula(SAVINGS, reference_data("sipp_401k"), tau=tau), seed=0)
     for found in result, result.extremum:
         assert abs(found.params["p401k"] - estimate) < 0.5 * error
-    assert_allclose(result.standard_errors.loc["p401k"], error, rtol=0.25)
+    errors = result.standard_errors
+    assert_allclose(errors.loc["p401k"].drop("adjusted"), error, rtol=0.25)
+    # Under efficient weights the score's variance equals the Hessian.
+    posterior = result.draws.cov().to_numpy()
+    adjusted = posterior @ np.linalg.solve(
+        result.extremum.curvature.laplace(result.nobs), posterior
+    )
+    assert_allclose(errors["adjusted"], np.sqrt(np.diag(adjusted)), rtol=1e-6)
 
 
 def test_engel_median_regression():

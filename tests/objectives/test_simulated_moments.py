@@ -37,7 +37,8 @@ def test_simulation_noise_adds_one_over_s(simulations, weighting):
         weighting=weighting,
     )
     result, expected = qb.fit(model, seed=0), np.sqrt((1 + 1 / simulations) * Y.var() / len(Y))
-    assert_allclose(result.extremum.bse, expected, rtol=1e-6 if weighting == "two-step" else 0.03)
+    sandwich = result.extremum.standard_errors["sandwich"]
+    assert_allclose(sandwich, expected, rtol=1e-6 if weighting == "two-step" else 0.03)
     assert_allclose(result.bse, expected, rtol=0.05)
     assert result.extremum.params["mu"] != pytest.approx(1, abs=1e-6)  # the shocks are not Y's
 
@@ -221,10 +222,6 @@ def test_a_simulator_that_mutates_its_shocks_changes_nothing():
         ({"simulate": lambda t, e: t[0] + e}, r"No moment responds to \['sigma'\]"),
         ({"moments": lambda y: powers(y).mean(axis=0)}, "Do not average"),
         ({"moments": lambda y: y}, "fewer moments"),
-        (
-            {"moments": lambda y: np.column_stack([y, y**2, 1 - y])},
-            r"redundant moments are \['m0', 'm2'\]",
-        ),
         ({"simulations": 0}, "simulations is 0"),
         ({"simulations": 10**6}, "past the limit"),
     ],
@@ -234,16 +231,27 @@ def test_bad_input_names_its_remedy(options, cause):
         qb.fit(location_scale(**options), seed=0)
 
 
+def test_a_redundant_moment_is_named_and_changes_nothing():
+    plain, padded = (
+        qb.extremum(location_scale(lambda y, m=m: np.column_stack([y, y**2, 1 - y][:m])), seed=0)
+        for m in (2, 3)
+    )
+    assert_allclose(padded.params, plain.params, rtol=1e-6)
+    assert_allclose(padded.bse, plain.bse, rtol=1e-6)
+    assert "m0, m2 are constant or linearly dependent" in " ".join(padded.summary().notes)
+
+
 @pytest.mark.parametrize(
     "option",
     [
         {"seed": 1},
         {"simulations": 3},
-        *({"weighting": w} for w in ["two-step", "iterated", "diagonal", "identity"]),
+        *({"weighting": w} for w in ["jackknife", "two-step", "iterated", "diagonal", "identity"]),
     ],
 )
 def test_option_changes_the_criterion(option):
-    theta = [1.2, 1.8]
-    assert location_scale(**option).criterion(theta) != pytest.approx(
-        location_scale().criterion(theta), rel=1e-4
+    changed, updated = (
+        qb.extremum(location_scale(**options), seed=0).objective.criterion([1.2, 1.8])
+        for options in ({"weighting": "cue"} | option, {"weighting": "cue"})
     )
+    assert changed != pytest.approx(updated, rel=1e-4)

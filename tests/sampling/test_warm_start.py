@@ -4,9 +4,10 @@ from scipy import stats
 
 import quasibayes as qb
 from objectives import QuantileIV
-from quasibayes import fitting
 from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
+from quasibayes.optimization.default_prior import sampled_part
+from quasibayes.sampling import posterior
 from quasibayes.sampling.mixture import Mixture
 from quasibayes.sampling.moves import Chains, Kernel
 from quasibayes.sampling.proposal import Proposal
@@ -33,8 +34,8 @@ class Hill(qb.BaseObjective):
 
 @pytest.fixture
 def explorations(monkeypatch):
-    calls, explore = [], fitting.explore
-    monkeypatch.setattr(fitting, "explore", lambda *a, **k: calls.append(1) or explore(*a, **k))
+    calls, explore = [], posterior.explore
+    monkeypatch.setattr(posterior, "explore", lambda *a, **k: calls.append(1) or explore(*a, **k))
     return calls
 
 
@@ -47,7 +48,7 @@ def test_the_pool_move_is_exact_under_a_poor_proposal_and_small_pools():
     model, rng = Hill(0.0), np.random.default_rng(0)
     prior = JointPrior.read({"a": (-20, 20), "b": (-20, 20)}, model.names, model.box)
     proposal = Proposal(Mixture.single(np.array([1.5, -1.0]), np.eye(2), 4.0))
-    kernel = Kernel(Target(Evaluator(model), prior, 1.0), proposal, rng)
+    kernel = Kernel(Target(sampled_part(Evaluator(model), None, prior), 1.0), proposal, rng)
     start = kernel.state(rng.multivariate_normal([0, 0], model.covariance, 8000))
     chains = Chains(start, [(PoolMove(kernel, 0, 2.0), 1.0)], rng)
     chains.run(24)

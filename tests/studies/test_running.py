@@ -65,21 +65,23 @@ def test_neither_workers_nor_neighbours_nor_length_change_a_replication():
 
 
 def test_peers_and_plain_estimates_are_matched_by_name_and_level():
-    def ols(data):
-        return sm.OLS(data["y"], sm.add_constant(data["x"])).fit(cov_type="HC0")
+    def ols(data, cov_type="HC0", use_t=False):
+        return sm.OLS(data["y"], sm.add_constant(data["x"])).fit(cov_type=cov_type, use_t=use_t)
 
     estimators = {
         "statsmodels": ols,
         "linearmodels": lambda data: IV2SLS.from_formula("y ~ 1 + x", data).fit(),
         "extremum": lambda data: qb.extremum(LinearIV.from_formula("y ~ x", data), seed=0),
+        "jackknife": lambda data: ols(data, cov_type="HC3", use_t=True),
         "mapping": lambda data: {"other": np.nan, "x": ols(data).params["x"]},
     }
     truth = {"x": 2, "Intercept": 1}
     result = qb.study(regression, truth, estimators, replications=4, alpha=0.2, seed=0)
     assert result.accuracy.xs("x", level="parameter")["rmse"].round(6).nunique() == 1
-    lengths = result.coverage["mean_length"].unstack("estimator").to_numpy()
-    assert lengths.shape == (2, 3)
-    np.testing.assert_allclose(lengths, lengths[:, [0, 0, 0]], rtol=1e-5)
+    lengths = result.coverage["mean_length"].unstack("estimator")
+    assert lengths.shape == (2, 4)
+    np.testing.assert_allclose(lengths["linearmodels"], lengths["statsmodels"], rtol=1e-5)
+    np.testing.assert_allclose(lengths["extremum"], lengths["jackknife"], rtol=1e-5)
 
 
 def test_an_objective_is_fitted_and_reported_in_full():
@@ -115,7 +117,8 @@ def test_failures_are_counted_with_seeds_that_reproduce_them():
 
 def test_unconverged_fits_are_counted_and_kept():
     def starved(data, seed):
-        return qb.fit(LinearIV.from_formula("y ~ x", data), seed=seed, budget=1500)
+        box = dict.fromkeys(["Intercept", "x"], (-5, 5))  # the default prior needs no sampler
+        return qb.fit(LinearIV.from_formula("y ~ x", data), box, seed=seed, budget=1500)
 
     with pytest.warns(qb.StudyWarning, match="NOT CONVERGED"):
         result = qb.study(regression, {"x": 2}, {"starved": starved}, replications=2, seed=0)
