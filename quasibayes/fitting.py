@@ -131,7 +131,7 @@ def _fit(
         start = found.theta
 
     minimum = describe_minimum(evaluate, found, pilot, box)
-    extremum = extremum_result(evaluate, minimum, checked=stated.uniform)
+    extremum = extremum_result(evaluate, minimum)
     draws, nobs, table = posterior.chains.reshape(-1, len(box.low)), extremum.nobs, None
     if extremum.moments is not None:
         table = moment_table(evaluate, *evaluate.moments_at(draws.mean(axis=0)))
@@ -145,7 +145,9 @@ def _fit(
         extremum=extremum,
         adjusted=extremum.curvature.adjusted(inverse_hessian, nobs),
         diagnostics=replace(posterior.diagnostics, evaluations=evaluate.run.count),
-        rule=posterior_rule(extremum.rule, evaluate, minimum, prior, draws, scale),
+        rule=posterior_rule(
+            extremum.rule, evaluate, minimum, extremum.corrected, prior, draws, scale
+        ),
         moment_table=table,
     )
 

@@ -61,7 +61,7 @@ def extremum(
         region = JointPrior.flat(model.names, box)
         evaluate, pilot, found = global_minimum(unweighted, region, rng)
         minimum = describe_minimum(evaluate, found, pilot, box)
-        result = extremum_result(evaluate, minimum, checked=region.uniform)
+        result = extremum_result(evaluate, minimum)
     if not result.converged:
         warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=2)
     return result

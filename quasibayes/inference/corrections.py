@@ -27,7 +27,7 @@ def overidentifying_leverages(blocks: Array, slopes: Array) -> Array:
     """Each whitened block's leverage among the moments that are orthogonal to ``slopes``."""
     others = np.linalg.svd(slopes)[0][:, slopes.shape[1] :]
     left, singular, _ = np.linalg.svd(blocks @ others, full_matrices=False)
-    leverages = np.square(left[:, singular > 1e-6 * singular.max(initial=0)]).sum(axis=1)
+    leverages = np.square(left[:, singular > 1e-6 * np.linalg.norm(blocks)]).sum(axis=1)
     return leverages * len(blocks) / (len(blocks) - 1)
 
 

@@ -16,6 +16,7 @@ from quasibayes.numerics import differences
 from quasibayes.optimization.curvature import Local, LocalMoments
 from quasibayes.optimization.minimum import Minimum
 
+WEAK_F = 37.4  # Montiel Olea and Pflueger (2013): a bias of 5% at most, by a 5% test
 _SELF_WEIGHTED = ("cue", "iterated", "jackknife")
 
 
@@ -67,11 +68,7 @@ def _of_moments(
     curvature = Curvature.from_moments(basis, jacobian @ basis, moments.root, moments.covariance)
     root, slopes = curvature.root, moments.root.T @ jacobian
     combinations = moments.root @ slopes @ root  # W G R: the scores are g times this
-    strength = {
-        j: corrections.effective_f(slopes, noise @ moments.root, scheme, j)
-        for j in rows.instrumented
-        for noise in [rows.noise(corrections.ridge(slopes, j))]
-    }
+    strength = _strength(rows, slopes, moments.root, scheme)
     estimated = objective.weighting in (*_SELF_WEIGHTED, "two-step")
     lost = k if scheme.pooling is None else 1 + estimated * (m - k)
     df = np.full(k, max(scheme.independent_units - lost, 1), dtype=float)
@@ -106,6 +103,25 @@ def _of_moments(
     method = _method(scheme) if rows.exact or scheme.pooling is not None else "the sandwich"
     method += " under induced smoothing" * (not rows.exact)
     return Corrected(variance, df.clip(min=1), method, strength)
+
+
+def _strength(rows: Rows, slopes: Array, root: Array, scheme: SamplingScheme) -> dict[int, float]:
+    """Each instrumented parameter's effective F.
+
+    Where any parameter might be the endogenous one, the weakest is held fixed for the others.
+    """
+    strength, free = {}, np.ones(slopes.shape[1], dtype=bool)
+    while candidates := [j for j in rows.instrumented if free[j]]:
+        for j in candidates:
+            direction, place = np.zeros(len(free)), int(free[:j].sum())
+            direction[free] = corrections.ridge(slopes[:, free], place)
+            noise = rows.noise(direction) @ root
+            strength[j] = corrections.effective_f(slopes[:, free], noise, scheme, place)
+        weakest = min(candidates, key=strength.__getitem__)
+        if rows.has_first_stage or strength[weakest] >= WEAK_F:
+            break
+        free[weakest] = False
+    return strength
 
 
 def _windmeijer(

@@ -62,10 +62,11 @@ class Profiler:
     @np.errstate(all="ignore")
     def sharpened(self, paths: Paths, critical: float) -> Paths:
         """Add points until every crossing of ``critical`` is found and precise."""
-        for round_ in range(12 if self.slices.smooth else 0 if self.slices.economical else 4):
+        rounds = (12, 2) if self.slices.smooth else (4, 0)
+        for round_ in range(rounds[self.slices.economical]):
             doubts = {j: self._doubts(j, paths[j], critical, round_ > 1) for j in paths}
             paths = self._extend(paths, doubts)
-        for _ in range(3):
+        for _ in range(1 if self.slices.economical else 3):
             paths = self._cross(paths, critical)
             counts = [(path.statistic <= critical).sum() for path in paths.values()]
             paths = self._revisit(paths, critical)
@@ -115,7 +116,7 @@ class Profiler:
     def _cross(self, paths: Paths, critical: float) -> Paths:
         """Close in on each crossing by false position, with bisection where that stalls."""
         smooth, targets = self.slices.smooth, {}
-        for round_ in range(60 if smooth else 4):
+        for round_ in range(4 if not smooth else 6 if self.slices.economical else 60):
             for j, path in paths.items():
                 known = self.known(j, path)
                 grid = path.points[known, j]
@@ -124,6 +125,10 @@ class Profiler:
                 if smooth:
                     closest = np.minimum(np.abs(gaps[cells]), np.abs(gaps[cells + 1]))
                     cells = cells[closest > (1e-5 if self.slices.economical else 1e-8)]
+                    if self.slices.economical:  # far out, a hundredth of the distance will do
+                        distances = self.guide.distances(j, grid[cells])
+                        widths = np.diff(grid)[cells] / self.guide.errors[j]
+                        cells = cells[(distances < _FAR) | (widths > distances / 100)]
                     targets[j] = next_guesses(grid, gaps, cells, bisect=round_ % 4 == 3)
                 else:
                     cells = cells[np.diff(grid)[cells] > 0.03 * self.guide.errors[j]]

@@ -21,6 +21,7 @@ from quasibayes.intervals.slices import Slices
 from quasibayes.numerics.differences import Function
 from quasibayes.numerics.newton import Optimum, refine
 from quasibayes.optimization.criteria import criterion_function, updated_weights
+from quasibayes.optimization.default_prior import DEFAULT_WIDTH
 from quasibayes.optimization.minimum import Minimum
 from quasibayes.protocol.objective import BLACK_BOX
 from quasibayes.protocol.records import Concentration
@@ -135,6 +136,9 @@ class Landscape:
         points = path.points[known]
         spread = np.ones(len(points)) if profile is None else profile.spread(points)
         scores = np.sqrt(path.statistic[known].clip(max=1e6))
+        if "slopes" not in self.evaluate.offers:
+            offsets = (points[:, axis] - profiler.guide.centre[axis]) / profiler.guide.errors[axis]
+            scores = _connected(offsets, scores, np.sqrt(critical))
         open_ends = points[[0, -1], axis] != [self.box.low[j], self.box.high[j]]
         curve = Curve(j, expand(points), scores, spread, open_ends)
         return self._profile(profiler, axis, path, label, critical, 1, j), curve
@@ -233,3 +237,20 @@ class Landscape:
         name = self.evaluate.objective.names[axis if j is None else j]
         pieces = profiler.intervals(axis, path, critical)
         return Profile(name, label, path.points[:, axis], path.statistic, critical, df, pieces)
+
+
+def _connected(offsets: Array, scores: Array, critical: float) -> Array:
+    """Leave out what lies beyond the default prior's range, if the test rejects both its ends.
+
+    Far out, a few rows can dominate nonlinear moments, and no test rejects anything.
+    """
+    outwards = (
+        np.flatnonzero(offsets < -DEFAULT_WIDTH)[::-1],
+        np.flatnonzero(offsets > DEFAULT_WIDTH),
+    )
+    if any(scores[side[0]] <= critical for side in outwards if len(side)):
+        return scores
+    scores = scores.copy()
+    for side in outwards:
+        scores[side] = np.maximum.accumulate(scores[side])
+    return scores

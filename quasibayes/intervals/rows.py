@@ -26,6 +26,8 @@ class Rows(Protocol):
         The mean of J_i.
     exact : bool
         False if J_i is a kernel estimate.
+    has_first_stage : bool
+        Whether the instruments are known. If not, :meth:`noise` includes what they predict.
     instrumented : list of int
         The parameters whose identification rests on a noisy Jacobian.
     further_covariance : ndarray
@@ -35,6 +37,7 @@ class Rows(Protocol):
     contributions: Array | None
     jacobian: Array
     exact: bool
+    has_first_stage: bool
     instrumented: list[int]
     further_covariance: Array
 
@@ -53,6 +56,8 @@ class Rows(Protocol):
 
 class FactoredRows(Rows):
     """Rows whose Jacobians are instruments times regressors."""
+
+    has_first_stage = True
 
     def __init__(self, slopes: Slopes, scheme: SamplingScheme, weighting: str) -> None:
         self._z, self._x, self._scheme = slopes.instruments, slopes.regressors, scheme
@@ -112,7 +117,7 @@ class FactoredRows(Rows):
 class DenseRows(Rows):
     """Rows of any moments, with Jacobians by differences where those are derivatives."""
 
-    exact = True
+    exact, has_first_stage = True, False
 
     def __init__(self, evaluate: Evaluator, at: Optimum, moments: LocalMoments, box: Box) -> None:
         self._scheme, self.jacobian = evaluate.objective.scheme, moments.jacobian

@@ -12,9 +12,10 @@ from quasibayes.core.typing import Array
 from quasibayes.distributions.joint_prior import JointPrior
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.hypotheses import critical_value, two_sided_pvalue
+from quasibayes.intervals.corrected import Corrected
 from quasibayes.intervals.profiles import Landscape
 from quasibayes.intervals.region import Curve, RobustRegion
-from quasibayes.intervals.weak import DISTORTION, LEVEL, REASONS, weak_parameters
+from quasibayes.intervals.weak import DISTORTION, LEVEL, REASONS, suspects
 from quasibayes.optimization.criteria import is_updated
 from quasibayes.optimization.minimum import Minimum
 
@@ -39,6 +40,9 @@ class IntervalRule:
         The parameters that get the robust interval, each with its reason.
     region : RobustRegion or None
     notes : list of str
+    edge_scores : ndarray or None
+        The normal scores of the box's ends, of shape (2, k). An interval from the draws takes in
+        an end that its critical value accepts, which no quantile could reach.
     coherent : bool
         Whether tests invert the intervals. In results of format 1 they use ``covariance`` alone.
     """
@@ -52,6 +56,7 @@ class IntervalRule:
     region: Any = None
     notes: list[str] = field(default_factory=list)
     coherent: bool = True
+    edge_scores: Array | None = None
 
     @classmethod
     def normal(cls, source: str, covariance: Array) -> "IntervalRule":
@@ -60,8 +65,8 @@ class IntervalRule:
         return cls(source, covariance, endless, Box(-endless, endless), np.isnan(endless))
 
 
-def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
-    """Corrected t intervals, and robust ones for weakly identified parameters among ``checked``."""
+def extremum_rule(landscape: Landscape) -> IntervalRule:
+    """Corrected t intervals, and robust ones for weakly identified parameters."""
     minimum, corrected, names = (
         landscape.minimum,
         landscape.corrected,
@@ -75,9 +80,9 @@ def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
         note = "Standard errors come from inv(H)/N, which assumes the information equality."
     covariance, k = _within(corrected.covariance, minimum.box), len(names)
     rule = IntervalRule(source, covariance, corrected.df, minimum.box, np.zeros(k, dtype=bool))
-    suspects = weak_parameters(landscape.evaluate, minimum, corrected, checked)
+    doubts = suspects(landscape.evaluate, minimum, corrected)
     landscape.evaluate.run.progress.stage("Inverting tests")
-    curves = {j: landscape.ratio(j, LEVEL)[1] for j in suspects}
+    curves = {j: landscape.ratio(j, LEVEL)[1] for j in doubts}
     theta = minimum.anchor.at.theta
     reach = critical_value(LEVEL, corrected.df) * np.sqrt(np.diag(covariance))
 
@@ -85,14 +90,13 @@ def extremum_rule(landscape: Landscape, checked: Array) -> IntervalRule:
         """Whether the usual interval fails to hold the robust one at the distorted level."""
         limits = RobustRegion(found, covariance).limits(j, LEVEL + DISTORTION)
         ends = np.clip(limits, rule.box.low[j], rule.box.high[j])
-        everything = (ends == [rule.box.low[j], rule.box.high[j]]).all()
-        return bool(everything or np.abs(ends - theta[j]).max() > reach[j])
+        return bool(np.abs(ends - theta[j]).max() > reach[j])
 
-    flags = {j: why for j, why in suspects.items() if why == "weak" or exceeds([curves[j]], j)}
+    flags = {j: why.reason for j, why in doubts.items() if why.certain or exceeds([curves[j]], j)}
     if not flags:
         return replace(rule, notes=[note])
     region = RobustRegion([curves[j] for j in flags], covariance)
-    others = (j for j in np.flatnonzero(checked).tolist() if j not in suspects)
+    others = (j for j in range(k) if j not in doubts)
     flags |= {j: "tied" for j in others if exceeds(region.curves, j)}
     sentences = [
         f"For {listed(found)}, {words}."
@@ -113,6 +117,7 @@ def posterior_rule(
     rule: IntervalRule,
     evaluate: Evaluator,
     minimum: Minimum,
+    corrected: Corrected,
     prior: JointPrior,
     draws: Array,
     scale: float,
@@ -122,11 +127,14 @@ def posterior_rule(
     Under a stated prior, or with no sandwich to trust, the draws give the interval its shape.
     """
     offers, nobs, updated = evaluate.offers, evaluate.objective.nobs, is_updated(evaluate)
+    weak, rule = list(rule.flags), _given_prior(rule, prior)
     local, mean, stated = minimum.anchor, draws.mean(axis=0), not prior.default.all()
     posterior, others = np.atleast_2d(np.cov(draws, rowvar=False)), rule.notes[1:]
     arbitrary = "moments" in offers and "efficient" not in offers  # the posterior's scale
-    irregular = "log density" in offers and not local.at.smooth
-    shaped = np.ones(len(mean), dtype=bool)
+    inside = (rule.box.low < local.at.theta).all() and (local.at.theta < rule.box.high).all()
+    irregular = "log density" in offers and not (local.at.smooth and inside)
+    edges = _edge_scores(local.at.theta, corrected.covariance, prior, mean, rule.box)
+    shaped = replace(rule, from_draws=np.ones(len(mean), dtype=bool), edge_scores=edges)
     if local.curvature.meat is None or (stated and updated and scale == 1):
         note = "bse is the posterior standard deviation"
         if scale != 1:
@@ -138,11 +146,10 @@ def posterior_rule(
         )
         source, df = "posterior" if scale == 1 else "corrected", np.full(len(mean), np.inf)
         return replace(
-            rule,
+            shaped,
             source=source,
             covariance=scale * posterior,
             df=df,
-            from_draws=shaped,
             notes=[note, *others],
         )
     if not irregular and (not stated or (arbitrary and prior.uniform.all())):
@@ -158,20 +165,45 @@ def posterior_rule(
     precision = root.T @ prior.precision(mean, posterior) @ root
     values, vectors = np.linalg.eigh(precision)
     half = root @ vectors / (scale + values.clip(min=0))
-    sampling = vectors.T @ np.linalg.solve(root, np.linalg.solve(root, rule.covariance).T) @ vectors
+    sampling = (
+        vectors.T @ np.linalg.solve(root, np.linalg.solve(root, corrected.covariance).T) @ vectors
+    )
     meat = scale**2 * sampling + np.diag(values.clip(min=0))
     ratios = ((half @ meat) * half).sum(axis=1) / (half * (root @ vectors)).sum(axis=1)
     if not arbitrary:
-        doubtful = np.isin(prior.names, list(rule.flags))
+        doubtful = np.isin(prior.names, weak)
         ratios = np.where(doubtful, scale, np.fmax(ratios, scale * irregular))
     covariance = _within(posterior * np.sqrt(np.outer(ratios, ratios).clip(min=0)), rule.box)
     note = (
         "bse and the intervals are the posterior's, stretched where the corrected variance of the "
         "estimate differs from the one that the criterion's curvature implies."
     )
-    return replace(
-        rule, source="corrected", covariance=covariance, from_draws=shaped, notes=[note, *others]
-    )
+    return replace(shaped, source="corrected", covariance=covariance, notes=[note, *others])
+
+
+def _given_prior(rule: IntervalRule, prior: JointPrior) -> IntervalRule:
+    """Drop the flags where a distribution of the user's supplies what the data lack."""
+    flat = np.compress(prior.uniform, prior.names).tolist()
+    causes = [name for name, reason in rule.flags.items() if reason != "tied"]
+    if all(name in flat for name in causes):
+        kept = {name: reason for name, reason in rule.flags.items() if name in flat}
+    else:
+        kept = {name: "weak" for name in causes if name in flat and rule.flags[name] == "weak"}
+    return replace(rule, flags=kept, notes=rule.notes if kept else rule.notes[:1])
+
+
+def _edge_scores(
+    theta: Array, covariance: Array, prior: JointPrior, mean: Array, box: Box
+) -> Array:
+    """How far each finite end lies below the peak of the normal likelihood times the prior."""
+    scores, errors = np.full((2, len(theta)), np.inf), np.sqrt(np.diag(covariance)).clip(min=1e-300)
+    for side, j in np.argwhere(np.isfinite([box.low, box.high])):
+        end, points = (box.low, box.high)[side][j], np.tile(mean, (101, 1))
+        points[:, j] = box.clip(np.linspace(end, 2 * mean[j] - end, 101)[:, None])[:, j]
+        with np.errstate(all="ignore"):
+            heights = prior.logpdf(points) - np.square((points[:, j] - theta[j]) / errors[j]) / 2
+            scores[side, j] = np.nan_to_num(np.sqrt(2 * (heights.max() - heights[0])), nan=np.inf)
+    return scores
 
 
 def stretched_quantiles(draws: Array, error: float, score: float) -> Array:

@@ -55,6 +55,7 @@ class Slices:
         """
         points, energies, k = points.copy(), energies.copy(), points.shape[1]
         tolerance = 0.3 if not self.smooth else 1e-4 if precise else 0.03
+        most = 3 if not self.smooth else 12 if self.economical else 40
         for row in np.flatnonzero(np.isfinite(energies) & (k > 1)):
             free = np.arange(k) != axes[row]
 
@@ -67,7 +68,7 @@ class Slices:
                 *(restricted, points[row, free], bases[row, free], self.box.subset(free)),
                 exact=self.smooth,
                 tolerance=tolerance if energies[row] < 4 * ceiling else 0.3,
-                iterations=(40 if energies[row] < 4 * ceiling else 6) if self.smooth else 3,
+                iterations=most if energies[row] < 4 * ceiling else min(most, 6),
             )
             points[row, free], energies[row] = found.theta, found.energy
         near = np.flatnonzero(energies < ceiling)

@@ -1,19 +1,20 @@
 """The check for weak identification, which reads the model and the data but no draws."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from quasibayes.core.typing import Array
 from quasibayes.execution.evaluator import Evaluator
 from quasibayes.inference.hypotheses import critical_value
-from quasibayes.intervals.corrected import Corrected
+from quasibayes.intervals.corrected import WEAK_F, Corrected
 from quasibayes.numerics.differences import energy
+from quasibayes.numerics.newton import conditional_steps
 from quasibayes.optimization.criteria import criterion_function
 from quasibayes.optimization.minimum import Minimum
 
 LEVEL = 0.05  # at which the check is made, whatever the level of the intervals
-WEAK_F = 37.4  # Montiel Olea and Pflueger (2013): a bias of 5% at most, by a 5% test
 DISTORTION = 0.10  # the coverage that the usual interval may lose (Andrews 2018)
 
 REASONS = {
@@ -27,19 +28,41 @@ _MAX_CORRECTIONS = 6
 Probe = Callable[[Array, Array], tuple[Array, Array, Array]]
 
 
-def weak_parameters(
-    evaluate: Evaluator, minimum: Minimum, corrected: Corrected, checked: Array
-) -> dict[int, str]:
-    """Map the position of each weakly identified parameter in ``checked`` to its reason."""
-    found = {j: "weak" for j, f in corrected.strength.items() if f < WEAK_F and checked[j]}
-    if "slopes" not in evaluate.offers and checked.all():
-        with evaluate.speculating(), np.errstate(all="ignore"):
-            flat = _levels_off(evaluate, minimum, corrected)
-        found = dict.fromkeys(np.flatnonzero(flat).tolist(), "flat") | found
-    return dict(sorted(found.items()))
+class Suspicion(NamedTuple):
+    """A key of ``REASONS``, and whether it stands without a look at the robust set."""
+
+    reason: str
+    certain: bool
 
 
-def _levels_off(evaluate: Evaluator, minimum: Minimum, corrected: Corrected) -> Array:
+def suspects(evaluate: Evaluator, minimum: Minimum, corrected: Corrected) -> dict[int, Suspicion]:
+    """The parameters that may be weakly identified, by position."""
+    known, local = "slopes" in evaluate.offers, minimum.anchor
+    found = {j: Suspicion("weak", known) for j, f in corrected.strength.items() if f < WEAK_F}
+    if known or ("losses" in evaluate.offers and local.curvature.meat is None):
+        return found  # across a jump in the loss, no test has a chi-square limit
+    box, theta = minimum.box, local.at.theta
+    reach = critical_value(LEVEL, corrected.df) * np.sqrt(np.diag(corrected.covariance))
+    with evaluate.speculating(), np.errstate(all="ignore"):
+        flat = _levels_off(evaluate, minimum, reach)
+    # A range that the data would narrow if the other parameters were known, but do not.
+    laplace = (
+        critical_value(LEVEL)
+        * local.curvature.root
+        / np.sqrt(minimum.rate * evaluate.objective.nobs)
+    )
+    room = np.maximum(theta - box.low, box.high - theta)
+    free = (np.linalg.norm(laplace, axis=1) > room) & (conditional_steps(laplace) < room / 2)
+    at_edge = (theta == box.low) | (theta == box.high)
+    if local.moments is None:  # a likelihood that rises ever more slowly, up to the range's end
+        free |= at_edge & (np.linalg.norm(laplace, axis=1) > room / 2)
+    flat_ones = {
+        j: Suspicion("flat", bool(free[j])) for j in np.flatnonzero(flat | free | at_edge).tolist()
+    }
+    return dict(sorted((flat_ones | found).items()))
+
+
+def _levels_off(evaluate: Evaluator, minimum: Minimum, reach: Array) -> Array:
     """Where a test that needs no identification accepts an end of the usual interval.
 
     The test has the level LEVEL + DISTORTION. It holds the weights at the estimate, so a model
@@ -47,7 +70,6 @@ def _levels_off(evaluate: Evaluator, minimum: Minimum, corrected: Corrected) -> 
     """
     local, box = minimum.anchor, minimum.box
     theta, root, k = local.at.theta, local.curvature.root, len(local.at.theta)
-    reach = critical_value(LEVEL, corrected.df) * np.sqrt(np.diag(corrected.covariance))
     sizes, owners = np.linalg.norm(root, axis=1), np.tile(np.arange(k), 2)
     axes = np.vstack([root, -root]) / sizes[owners, None]  # each ridge, in whitened units
     points = theta + (reach / sizes)[owners, None] * axes @ root.T
@@ -66,8 +88,7 @@ def _levels_off(evaluate: Evaluator, minimum: Minimum, corrected: Corrected) -> 
         points[active] = box.clip(points[active] + steps @ root.T)
         active = active[np.linalg.norm(steps, axis=1) > 0.05 * distances[active]]
     least = critical_value(LEVEL + DISTORTION) / critical_value(LEVEL)
-    short = (reached < least * distances).reshape(2, k).any(axis=0)
-    return short | outside.reshape(2, k).all(axis=0)
+    return np.asarray((reached < least * distances).reshape(2, k).any(axis=0))
 
 
 def _moment_probe(evaluate: Evaluator, minimum: Minimum) -> Probe:

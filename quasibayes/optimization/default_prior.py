@@ -59,8 +59,7 @@ def posterior_guess(pilot: Pilot, prior: JointPrior, scale: float) -> tuple[Arra
 
 def default_box(pilot: Pilot, scale: float = 1.0, mode: Array | None = None) -> Box:
     """A box around the estimate and around ``mode``, to which a prior has moved it."""
-    theta, spread = pilot.optimum.theta, np.linalg.norm(pilot.laplace_root, axis=1)
-    reach = DEFAULT_WIDTH * np.fmax(pilot.errors, spread / np.sqrt(min(scale, 1.0)))
+    theta, reach = pilot.optimum.theta, DEFAULT_WIDTH * pilot.errors / np.sqrt(min(scale, 1.0))
     centres = np.array([theta, theta if mode is None else mode])
     return Box(centres.min(axis=0) - reach, centres.max(axis=0) + reach)
 

@@ -40,7 +40,7 @@ class Pilot:
     laplace_root : ndarray
         L such that L L' is the covariance of exp(-rate N Q_N) near the estimate.
     errors : ndarray
-        Robust standard errors.
+        Robust standard errors, or the quasi-posterior's where those are larger and mean anything.
     weighting : Weighting or None
     concentration : Concentration or None
         The objective without the controls that have neither a prior nor bounds.
@@ -115,7 +115,18 @@ def find_pilot(
     concentration, stated = None, ~prior.default | np.isfinite(box.low) | np.isfinite(box.high)
     if "profile" in evaluate.offers and (stated.any() or not is_quadratic(evaluate)):
         concentration = evaluate.objective.concentrate(stated)
-    errors = np.sqrt(np.diag(curvature.sandwich(objective.nobs)))
+    errors, spread = (
+        np.sqrt(np.diag(curvature.sandwich(objective.nobs))),
+        np.linalg.norm(curvature.root, axis=1) / size,
+    )
+    # Given weights have any scale, and a wide posterior would stray to where the moments curve.
+    if (
+        weighting is None
+        or weighting.notes
+        or "efficient" in evaluate.offers
+        or is_quadratic(evaluate)
+    ):
+        errors = np.fmax(errors, spread)
     return evaluate, Pilot(
         local, rate, curvature.root / size, errors, weighting, concentration, endless
     )

@@ -18,11 +18,11 @@ from quasibayes.results.extremum import ExtremumResult
 INFORMATION_TEST = "Information-equality test"
 
 
-def extremum_result(evaluate: Evaluator, minimum: Minimum, checked: Array) -> ExtremumResult:
-    """Infer at ``minimum``, checking the identification of the ``checked`` parameters."""
+def extremum_result(evaluate: Evaluator, minimum: Minimum) -> ExtremumResult:
+    """Infer at ``minimum``."""
     objective, local, moments = evaluate.objective, minimum.local, minimum.local.moments
     corrected = corrected_covariance(evaluate, minimum)
-    rule = extremum_rule(Landscape(evaluate, minimum, corrected, minimum.box), checked)
+    rule = extremum_rule(Landscape(evaluate, minimum, corrected, minimum.box))
     information, weighting = (
         _information_test(evaluate, minimum),
         minimum.pilot and minimum.pilot.weighting,

@@ -94,7 +94,12 @@ def derive(
             found = np.where(np.abs(found) < HUGE / 1e3, found, np.copysign(np.inf, found))
             ends.append([min(found[0], mean[i]), max(found[1], mean[i])])
         elif rule.from_draws[used].all():
-            ends.append(list(stretched_quantiles(values[:, i], errors[i], critical)))
+            found = stretched_quantiles(values[:, i], errors[i], critical)
+            if rule.edge_scores is not None and used.sum() == 1:
+                limits = np.array([rule.box.low, rule.box.high])
+                edges = np.where((rule.edge_scores <= critical) & used, limits, centre)
+                found = np.append(found, mapped.far(edges)[:, i])
+            ends.append([found.min(), found.max()])
         else:  # its range along the ridge on which it changes fastest, to the ends of that interval
             step = (
                 critical

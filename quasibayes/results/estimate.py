@@ -73,13 +73,13 @@ class Estimate(Tabulable, ABC):
     @property
     def pvalues(self) -> pd.Series:
         """The level at which each default interval reaches zero."""
-        rule, theta, errors = self.rule, self.params.to_numpy(), self.bse.to_numpy()
+        rule, theta = self.rule, self.params.to_numpy()
         values = two_sided_pvalue(self.tvalues.to_numpy(), rule.df)
         for j, name in enumerate(self.names):
             if name in rule.flags:
                 values[j] = rule.region.pvalue(j, theta[j])
             elif rule.from_draws[j] and rule.coherent:
-                values[j] = stretched_pvalue(self._draws[:, j], errors[j], rule.df[j])
+                values[j] = self._pvalue_from_draws(np.eye(len(theta))[j], theta[j])
         return pd.Series(values, self.names)
 
     def conf_int(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
@@ -135,9 +135,8 @@ class Estimate(Tabulable, ABC):
             with np.errstate(over="ignore"):
                 return rule.region.test(values, slopes, discrepancy)
         if test.df == 1 and rule.coherent and rule.from_draws[used].all():
-            error, df = np.sqrt(slopes @ rule.covariance @ slopes.T).item(), test.denominator_df
-            linear = discrepancy + (self._draws - theta) @ slopes[0]
-            score = critical_value(max(stretched_pvalue(linear, error, df), 1e-300), df)
+            pvalue = self._pvalue_from_draws(slopes[0], discrepancy[0])
+            score = critical_value(max(pvalue, 1e-300), test.denominator_df)
             return replace(test, statistic=float(score**2))
         return test
 
@@ -179,7 +178,19 @@ class Estimate(Tabulable, ABC):
         ends = centre + np.outer([-1, 1], critical * errors)
         for j in np.flatnonzero(rule.from_draws):
             ends[:, j] = stretched_quantiles(self._draws[:, j], errors[j], critical[j])
+        if rule.edge_scores is not None:
+            ends = np.where(rule.edge_scores <= critical, [rule.box.low, rule.box.high], ends)
         return rule.box.clip(ends).T
+
+    def _pvalue_from_draws(self, slopes: Array, discrepancy: float) -> float:
+        """The level at which a linear function's interval reaches zero."""
+        rule, theta, used = self.rule, self.params.to_numpy(), np.flatnonzero(slopes)
+        error, df = np.sqrt(slopes @ rule.covariance @ slopes), rule.df[used].min()
+        pvalue = stretched_pvalue(discrepancy + (self._draws - theta) @ slopes, error, df)
+        if len(used) > 1 or rule.edge_scores is None:
+            return pvalue
+        side = int(discrepancy * slopes[used[0]] < 0)
+        return max(pvalue, float(two_sided_pvalue(rule.edge_scores[side, used[0]], df)))
 
     def _robust_ends(self, region: Any, j: int, alpha: float) -> Array:
         low, high = region.limits(j, alpha)
