@@ -1,112 +1,116 @@
-"""Coverage of the default 95% interval in every ready design, as Markdown tables.
+"""Coverage and length of 95% intervals from qb.fit and qb.extremum, as Markdown tables.
 
 Run ``python -m benchmarks.coverage --n-jobs -1``.
 """
 
 import argparse
-import sys
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
 import quasibayes as qb
+from benchmarks import hard_designs as hard
 from objectives import designs
 
-WELL_IDENTIFIED, HARD = (0.93, 0.98), (0.92, 1.0)
-DESIGNS = {
-    "linear": (designs.instruments(), WELL_IDENTIFIED),
-    "identity": (designs.instruments(weighting="identity"), WELL_IDENTIFIED),
-    "clustered": (designs.clustered(), WELL_IDENTIFIED),
-    "serial": (designs.serially_correlated(), WELL_IDENTIFIED),
-    "median": (designs.heteroskedastic(), WELL_IDENTIFIED),
-    "median-identity": (designs.heteroskedastic(weighting="identity"), WELL_IDENTIFIED),
-    "chen-lee-800": (designs.chen_lee(nobs=800), WELL_IDENTIFIED),
-    "tail": (designs.heteroskedastic(tau=0.05), WELL_IDENTIFIED),
-    "censored": (designs.censored(), WELL_IDENTIFIED),
-    "moments": (designs.exponential_mean(), WELL_IDENTIFIED),
-    "moments-identity": (designs.exponential_mean(weighting="identity"), WELL_IDENTIFIED),
-    "simulated": (designs.simulated_moments(), WELL_IDENTIFIED),
-    "misspecified": (designs.misspecified_likelihood(), WELL_IDENTIFIED),
-    "huber": (designs.robust_regression(), WELL_IDENTIFIED),
-    "small": (designs.heteroskedastic(nobs=200), HARD),
-    "weak": (designs.instruments(4), HARD),
-    "irrelevant": (designs.instruments(0), HARD),
-    **{f"chen-lee-{tau}": (designs.chen_lee(tau), HARD) for tau in (0.25, 0.5, 0.75)},
+
+def ready(*studies):
+    """Each objective of these designs: its title, a function that draws it, and the truth."""
+    return [
+        (f"{study.title}: {label}", partial(_draw, study.generate, build), study.truth)
+        for study in studies
+        for label, build in study.estimators.items()
+    ]
+
+
+def _draw(generate, build, rng):
+    return build(generate(rng))
+
+
+def own(title, design, *arguments, **options):
+    """The same for one of the hard designs."""
+    model, j, truth = design(np.random.default_rng(0), *arguments, **options)
+    return title, lambda rng: design(rng, *arguments, **options)[0], {model.names[j]: truth}
+
+
+GROUPS = {
+    "well-identified": ready(
+        designs.instruments(),
+        designs.instruments(weighting="identity"),
+        designs.clustered(),
+        designs.serially_correlated(),
+        designs.heteroskedastic(),
+        designs.heteroskedastic(weighting="identity"),
+        designs.heteroskedastic(tau=0.05),
+        designs.chen_lee(nobs=800),
+        designs.censored(),
+        designs.exponential_mean(),
+        designs.exponential_mean(weighting="identity"),
+        designs.simulated_moments(),
+        designs.misspecified_likelihood(),
+        designs.robust_regression(),
+    ),
+    "weak": ready(
+        designs.heteroskedastic(nobs=200),
+        designs.instruments(4),
+        designs.instruments(0),
+        *(designs.chen_lee(tau) for tau in (0.25, 0.5, 0.75)),
+    ),
+    "hard": [
+        own("15 irrelevant controls", hard.irrelevant_controls),
+        own("10 variances, t(5), N = 500", hard.equal_variances),
+        own("20 variances, normal, N = 200", hard.equal_variances, "normal", 200, 20),
+        own("20 variances, lognormal, N = 200", hard.equal_variances, "lognormal", 200, 20),
+        own("10 simulated variances", hard.simulated_variances),
+        own("IV in 10 clusters", hard.few_clusters),
+        own("Logit in 10 clusters", hard.clustered_logit),
+        own("50 instruments, N = 200", hard.many_instruments),
+        own("2SLS with unequal effects", hard.unequal_effects),
+        own("Median of a rounded outcome", hard.rounded_outcome),
+        own('Autocorrelation 0.9, lags="auto"', hard.persistent),
+        own("One instrument, F near 37", hard.weak_instruments, 36, 1),
+    ],
 }
-# RMSE of exact GMM for the intercept, d1, d2 and d3: Chen and Lee (2018), Tables 3 to 5.
-EXACT_GMM = {
-    "chen-lee-0.25": (0.2436, 0.3554, 0.1642, 0.2232),
-    "chen-lee-0.5": (0.2498, 0.3241, 0.1561, 0.2047),
-    "chen-lee-0.75": (0.3046, 0.3425, 0.1820, 0.2393),
-}
 
 
-def span(values):
-    return f"{values.min():.3f} to {values.max():.3f}"
+def span(values, digits):
+    ends = dict.fromkeys(f"{value:.{digits}f}" for value in (values.min(), values.max()))
+    return " to ".join(ends)
 
 
-def coverage_rows(name, result):
-    """One row an estimator; each cell spans the parameters."""
-    design, (low, high) = DESIGNS[name]
-    rows = {}
-    for label, table in result.coverage.groupby("estimator", sort=False):
-        by_method, counts = (
-            table["coverage"].groupby("method", sort=False),
-            result.counts.loc[label],
-        )
-        rows[design.title, label] = {
-            **{method: span(values) for method, values in by_method},
-            "target": f"{low} to {high:g}",
-            "met": by_method.get_group("default").between(low, high).all() and not counts["failed"],
-            "unbounded": f"{table['unbounded'].max():.2f}",
-            "failed": int(counts["failed"]),
-            "unconverged": int(counts["unconverged"]),
-        }
-    return rows
-
-
-def rmse_rows(name, result):
-    """The posterior median, and our own GMM estimate on the same samples."""
-    rows = {}
-    for statistic in "median", "extremum":
-        errors = result.accuracy.xs(("QuantileIV", statistic), level=("estimator", "statistic"))
-        ratios = errors[["rmse", "rmse_mcse"]].div(list(EXACT_GMM[name]), axis=0)
-        cells = {key: f"{ratio:.2f} ({error:.2f})" for key, ratio, error in ratios.itertuples()}
-        seconds = f"{result.counts['seconds'].iloc[0]:.2f}"
-        rows[DESIGNS[name][0].title, statistic] = cells | {"seconds a fit": seconds}
-    return rows
-
-
-def show(rows, stubs, title):
-    frame = pd.DataFrame.from_dict(rows, "index").rename_axis(stubs)
-    print(qb.Table(frame, title).to_markdown(), end="\n\n")
+def cells(result):
+    """Each cell spans the parameters. Lengths are relative to twice the 95th error percentile."""
+    records = result.intervals
+    records = records.assign(
+        covers=(records.lower <= records.truth) & (records.truth <= records.upper),
+        length=records.upper - records.lower,
+        error=abs(records.estimate - records.truth),
+    )
+    groups = records.groupby(["estimator", "method", "parameter"])
+    coverage = groups.covers.mean()
+    ratios = groups.length.median() / (2 * groups.error.quantile(0.95))
+    row = {}
+    for estimator in "fit", "extremum":
+        row[estimator] = span(coverage[estimator, "default"], 3)
+        row[f"{estimator} length"] = span(ratios[estimator, "default"], 2)
+    row |= {method: span(coverage["fit", method], 2) for method in ("posterior", "sandwich")}
+    return row | {"failed": len(result.failures)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=1000)
-    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
+    parser.add_argument("--replications", type=int, default=500)
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--n-jobs", type=int, default=1)
-    parser.add_argument("--ess", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     options = vars(parser.parse_args())
-
-    coverages, ratios = {}, {}
-    for name in options.pop("designs"):
-        result = DESIGNS[name][0].run(**options)
-        if len(result.estimates):
-            coverages |= coverage_rows(name, result)
-        print(name, file=sys.stderr)
-        if name in EXACT_GMM:
-            ratios |= rmse_rows(name, result)
-
-    count = options["replications"]
-    print(
-        f"{count} replications, seed {options['seed']}, ess={options['ess']}. A coverage of 0.95 "
-        f"has a Monte Carlo error of {(0.95 * 0.05 / count) ** 0.5:.3f}.\n"
-    )
-    show(coverages, ["design", "estimator"], "Coverage of 95% intervals, across the parameters")
-    if ratios:
-        show(ratios, ["design", "estimate"], "RMSE over exact GMM's (Monte Carlo error)")
+    estimators = {"fit": partial(qb.fit, ess=500), "extremum": qb.extremum}
+    for group in options.pop("groups"):
+        rows = {
+            title: cells(qb.study(draw, truth, estimators, **options))
+            for title, draw, truth in GROUPS[group]
+        }
+        print(qb.Table(pd.DataFrame(rows).T.rename_axis("Design"), group).to_markdown(), flush=True)
 
 
 if __name__ == "__main__":

@@ -90,14 +90,12 @@ class LinearModel:
 
 def control_instruments(design: Design, controls: Array) -> tuple[Array, Array]:
     """The position among the instruments of each marked regressor, and a mask of the others."""
+    step = max(1, len(design.y) // 200)  # a few rows rule out most pairs
 
     def position(j: int) -> int:
-        named = [i for i, name in enumerate(design.z_names) if name == design.x_names[j]]
-        return next(
-            i
-            for i in (*named, *range(len(design.z_names)))
-            if design.z is design.x or np.array_equal(design.z[:, i], design.x[:, j])
-        )
+        column = design.x[:, j]
+        *others, last = np.flatnonzero((design.z[::step] == column[::step, None]).all(axis=0))
+        return next((i for i in others if np.array_equal(design.z[:, i], column)), last)
 
     order = np.array([position(j) for j in np.flatnonzero(controls).tolist()], dtype=int)
     return order, ~np.isin(np.arange(len(design.z_names)), order)
@@ -107,9 +105,15 @@ def relative_spread(
     residuals: Array, regressors: Array, weights: Array, centre: Array
 ) -> Callable[[Array], Array]:
     """The residuals' standard deviation at other coefficients, over that at ``centre``."""
-    terms = np.column_stack([residuals, -regressors])
-    terms -= weights @ terms / len(terms)
-    return partial(_relative_spread, weighted_cross_product(terms, weights, terms), centre)
+    weighted = weights * residuals
+    cross, sums = -weighted @ regressors, np.append(weighted.sum(), -weights @ regressors)
+    gram = np.block(
+        [
+            [weighted @ residuals, cross],
+            [cross[:, None], weighted_cross_product(regressors, weights, regressors)],
+        ]
+    )
+    return partial(_relative_spread, gram - np.outer(sums, sums) / len(weights), centre)
 
 
 def _relative_spread(gram: Array, centre: Array, values: Array) -> Array:

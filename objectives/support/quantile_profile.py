@@ -142,13 +142,16 @@ def concentrate_quantiles(
         SignScreen(design.y, design.x, centre, narrow), scheme.weigh(z), tau, scheme
     )
 
-    explained = fitted[:, kept] - controls @ regress(fitted[:, kept], controls, weights)
+    explained = fitted if kept.all() else fitted[:, kept]
+    errors = x - explained
+    if controls.size:
+        explained = explained - controls @ regress(explained, controls, weights)
     whitened = explained @ inverse_root(
         weighted_cross_product(explained, weights, explained), names
     )
     leverages = weights * np.einsum("ij,ij->i", whitened, whitened)
     precision = weighted_cross_product(explained, leverages, explained) / spread**2
-    scale = relative_spread(residuals, x - fitted[:, kept], weights, centre[kept])
+    scale = relative_spread(residuals, errors, weights, centre[kept])
     return Concentration(
         QuantileEffects(names, moments, z, path),
         kept,

@@ -6,14 +6,17 @@ from scipy.special import expit
 from quasibayes.modelling import Array, covariance_root, weighted_cross_product
 
 _LOGISTIC_SD = np.pi / np.sqrt(3)
+_SHARES = np.array([0.1, 0.25, 0.75, 0.9])
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _STEP_LENGTHS = np.array([1.0, 0.5, 0.2, 0.05, 0.0])
 
 
 def residual_spread(residuals: Array) -> float:
     """A standard deviation that resists outliers, and is positive despite heavy ties."""
-    sample = residuals[:: max(1, len(residuals) // 50_000)]
-    lowest, lower, upper, highest = np.quantile(sample, [0.1, 0.25, 0.75, 0.9])
+    sample = np.sort(residuals[:: max(1, len(residuals) // 50_000)])  # quicker than np.quantile
+    places = _SHARES * (len(sample) - 1)
+    below, above = sample[places.astype(int)], sample[np.ceil(places).astype(int)]
+    lowest, lower, upper, highest = below + places % 1 * (above - below)
     deviation = float(residuals.std())
     if upper - lower > 1e-3 * (highest - lowest):
         return min(deviation, float(upper - lower) / 1.349)

@@ -72,23 +72,22 @@ def windmeijer(two_step: Array, one_step: Array, derivative: Array) -> Array:
     return two_step + cross + cross.T + derivative @ one_step @ derivative.T
 
 
-def effective_f(slopes: Array, noise: Array, scheme: SamplingScheme, parameter: int) -> float:
-    """Montiel Olea and Pflueger's effective F for one parameter, given all the others.
+def first_stage_directions(slopes: Array, parameter: int) -> tuple[Array, Array]:
+    """What isolates one parameter's first stage from the others', given C'G.
 
-    ``slopes`` is C'G, and ``noise`` holds each row's error in it along :func:`ridge`.
+    That is a unit step in it, with the others keeping the moments as near zero as they can, and
+    an orthonormal basis of the moments that the others do not move.
     """
-    others = np.linalg.qr(np.delete(slopes, parameter, axis=1))[0]
-    signal = slopes @ ridge(slopes, parameter)
-    variance = np.square(scheme.factor(noise - noise @ others @ others.T)).sum() / scheme.nobs
-    return float(signal @ signal / max(variance, 1e-300))
-
-
-def ridge(slopes: Array, parameter: int) -> Array:
-    """A unit step in one parameter, with the others keeping the moments as near zero as can be."""
-    sizes = np.linalg.norm(slopes, axis=0).clip(min=1e-300)
-    rest = np.arange(len(sizes)) != parameter
-    step = np.ones(len(sizes))
-    step[rest] = (
-        -np.linalg.lstsq(slopes[:, rest] / sizes[rest], slopes[:, parameter])[0] / sizes[rest]
+    sizes, rest = (
+        np.linalg.norm(slopes, axis=0).clip(min=1e-300),
+        np.arange(slopes.shape[1]) != parameter,
     )
-    return step
+    others, step = slopes[:, rest] / sizes[rest], np.ones(len(sizes))
+    step[rest] = -np.linalg.lstsq(others, slopes[:, parameter])[0] / sizes[rest]
+    return step, np.linalg.qr(others, mode="complete")[0][:, rest.sum() :]
+
+
+def effective_f(signal: Array, noise: Array, scheme: SamplingScheme) -> float:
+    """Montiel Olea and Pflueger's effective F, from a whitened first stage and its rows' errors."""
+    variance = np.square(scheme.factor(noise)).sum() / scheme.nobs
+    return float(signal @ signal / max(variance, 1e-200))

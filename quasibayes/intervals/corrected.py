@@ -114,9 +114,9 @@ def _strength(rows: Rows, slopes: Array, root: Array, scheme: SamplingScheme) ->
     while candidates := [j for j in rows.instrumented if free[j]]:
         for j in candidates:
             direction, place = np.zeros(len(free)), int(free[:j].sum())
-            direction[free] = corrections.ridge(slopes[:, free], place)
-            noise = rows.noise(direction) @ root
-            strength[j] = corrections.effective_f(slopes[:, free], noise, scheme, place)
+            direction[free], unmoved = corrections.first_stage_directions(slopes[:, free], place)
+            noise = rows.noise(root @ unmoved, direction)
+            strength[j] = corrections.effective_f(slopes @ direction, noise, scheme)
         weakest = min(candidates, key=strength.__getitem__)
         if rows.has_first_stage or strength[weakest] >= WEAK_F:
             break

@@ -41,8 +41,8 @@ class Rows(Protocol):
     instrumented: list[int]
     further_covariance: Array
 
-    def noise(self, direction: Array) -> Array:
-        """Each row's first-stage error in J_i times ``direction``, of shape (N, m)."""
+    def noise(self, combinations: Array, direction: Array) -> Array:
+        """Each row's first-stage error in ``combinations' J_i direction``."""
 
     def transposed(self, vector: Array) -> Array:
         """Each J_i' times ``vector``, of shape (N, k)."""
@@ -68,19 +68,19 @@ class FactoredRows(Rows):
         self.jacobian = weighted_cross_product(self._z, terms, self._x)
         self.further_covariance = np.zeros((m, m))
         self.instrumented = np.flatnonzero(slopes.endogenous).tolist()
-        self._errors, self._excluded = self._x[:, slopes.endogenous], self._z
+        self._errors = self._x[:, slopes.endogenous]
         if self.instrumented:
             self._errors = self._errors - self._z @ regress(self._errors, self._z, scheme.weights)
-        if self.instrumented and not self.exact:  # a kernel would partial out the controls noisily
-            controls = self._x[:, ~slopes.endogenous]
-            self._excluded = self._z - controls @ regress(self._z, controls, scheme.weights)
         known = slopes.residuals is not None
         self.contributions = self._z * np.asarray(slopes.residuals)[:, None] if known else None
 
-    def noise(self, direction: Array) -> Array:
+    def noise(self, combinations: Array, direction: Array) -> Array:
         """The instruments times the first stage's errors, without a kernel's own noise."""
-        errors = self._errors @ direction[self._endogenous]
-        return self._excluded * (self._scheme.mean(self._slopes) * errors)[:, None]
+        errors, z = self._errors @ direction[self._endogenous], self._z @ combinations
+        if not self.exact:  # a kernel partials out the controls noisily
+            controls = self._x[:, ~self._endogenous]
+            z -= controls @ regress(z, controls, self._scheme.weights)
+        return z * (self._scheme.mean(self._slopes) * errors)[:, None]
 
     def transposed(self, vector: Array) -> Array:
         """Weights from the instruments' own products, as in 2SLS, cancel the regressors' fits."""
@@ -107,11 +107,12 @@ class FactoredRows(Rows):
         if self.exact:
             return np.inf
         directions = covariance / np.diag(covariance)
-        fits = self._x @ directions - self._errors @ directions[self._endogenous]
-        terms = (self._z @ influence) * fits * self._slopes[:, None]
-        return self._scheme.nobs / np.square(self._scheme.factor(terms)).sum(axis=0).clip(
-            min=1e-200
-        )
+        terms = self._x @ directions
+        if self.instrumented:
+            terms -= self._errors @ directions[self._endogenous]
+        terms *= self._z @ influence
+        terms *= self._slopes[:, None]
+        return self._scheme.nobs / np.abs(np.diag(self._scheme.covariance(terms))).clip(min=1e-200)
 
 
 class DenseRows(Rows):
@@ -140,9 +141,10 @@ class DenseRows(Rows):
         ):
             self.instrumented = list(range(k))
 
-    def noise(self, direction: Array) -> Array:
+    def noise(self, combinations: Array, direction: Array) -> Array:
         """The Jacobians' departures from their mean."""
-        slopes = np.asarray(self._jacobians) @ direction
+        flat = np.reshape(self._jacobians, (self._scheme.nobs, -1))
+        slopes = flat @ np.kron(combinations, direction[:, None])
         return slopes - self._scheme.mean(slopes)
 
     def transposed(self, vector: Array) -> Array:
