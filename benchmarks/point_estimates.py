@@ -15,7 +15,7 @@ from objectives import LinearIV, Moments, SimulatedMoments
 
 def linear_iv(nobs, k):
     y, x, z = problems.iv_data(nobs, k)
-    ours = best_seconds(lambda: qb.fit(LinearIV(y, x, z), ess=10_000, seed=0), 3)
+    ours = best_seconds(lambda: qb.fit(LinearIV(y, x, z, "cue"), ess=10_000, seed=0), 3)
     theirs = best_seconds(lambda: IVGMMCUE(y, x[:, :-1], x[:, -1:], z[:, -2:]).fit(), 2)
     return row(
         f"LinearIV CUE, whole posterior, N = {nobs:,}, k = {k}",

@@ -12,7 +12,7 @@ from objectives.quantile_iv import QuantileIV
 from objectives.support.linear import LinearModel, check_tau
 from objectives.support.simplex import QuantileSolver
 from objectives.support.smoothing import bandwidth, kernel_densities
-from quasibayes.modelling import Array, Lags, weighted_cross_product
+from quasibayes.modelling import Array, Lags, revised, weighted_cross_product
 
 # All in standard errors.
 _TOLERANCE = 0.005
@@ -71,8 +71,11 @@ class InverseQuantile(LinearModel):
         theta, miss = self._search()
         if miss > _ACCEPTABLE:
             warnings.warn(_NO_ROOT, qb.ConvergenceWarning, stacklevel=2)
+        if model.scheme.automatic:
+            model = revised(model, scheme=model.scheme.with_chosen_lags(model.contributions(theta)))
         influence = model.influence(theta)
         covariance = influence @ model.moment_covariance(theta) @ influence.T / model.nobs
+        covariance += model.gap_covariance
         facts = {**self._design_facts(), "Variance": str(model.scheme)}
         title, converged = f"Inverse quantile regression, tau = {self.tau:g}", miss <= _ACCEPTABLE
         about = qb.Summary(title, facts, [], [] if converged else [_NO_ROOT])

@@ -7,6 +7,7 @@ import numpy as np
 
 import quasibayes as qb
 from objectives.support.linear import LinearModel, check_tau
+from objectives.support.mass_points import MassPoint, find_mass_point, has_heavy_ties
 from objectives.support.quantile_profile import concentrate_quantiles
 from objectives.support.screening import SignScreen
 from objectives.support.sign_moments import SignMoments, moment_cost
@@ -27,6 +28,7 @@ from quasibayes.modelling import (
     Offers,
     Slopes,
     cached,
+    covariance_root,
     inverse_root,
     regress,
     weighted_cross_product,
@@ -126,10 +128,17 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         signs = tau - (residuals < 0)
         if self.scheme.pooling is None:  # an influential row's own sign says little of its variance
             signs = np.full(self.nobs, np.sqrt(tau * (1 - tau)))
-        return Slopes(design.z, design.x, self._endogenous, signs, densities)
+        return Slopes(design.z, design.x, self._endogenous, signs, densities, self.gap_covariance)
 
-    def concentrate(self, kept: Array) -> Concentration:
+    @property
+    def gap_covariance(self) -> Array | float:
+        """The estimate's further variance if the quantile falls on tied values."""
+        return 0.0 if self._mass_point is None else self._mass_point.root @ self._mass_point.root.T
+
+    def concentrate(self, kept: Array) -> Concentration | None:
         """Profile out the exogenous regressors or, if all are exogenous, any sets of dummies."""
+        if self._mass_point is not None:
+            return None
         sampled = self._endogenous if self._endogenous.any() else ~_effects(self.design.x)
         kept = kept | sampled if (kept | sampled).any() else ~kept
         return concentrate_quantiles(
@@ -146,16 +155,14 @@ class QuantileIV(LinearModel, qb.MomentObjective):
     def _tie_notes(self, theta: Array) -> list[str]:
         """A warning if the rows nearest the fitted quantile sit on mass points of the outcome."""
         y = self.design.y
-        distances = np.abs(y - self.design.x @ theta)
-        near = y[distances <= np.quantile(distances, 0.1)]
-        values, counts = np.unique(y, return_counts=True)
-        common = values[counts > max(0.05 * self.nobs, 5)]
-        if np.isin(near, common).mean() < 0.5:
+        if not has_heavy_ties(y, y - self.design.x @ theta):
             return []
+        meaning = "The fit lies on them, so bse includes half the gap to the next value."
+        if self._mass_point is None:
+            meaning = "Each is taken as rounded, so fitted quantiles may fall between them."
         return [
-            f"The outcome has heavy ties at this quantile ({len(values):,} distinct values). "
-            "Each is taken as rounded, so the estimates are those of the unrounded outcome and "
-            "may fall between its values."
+            f"The outcome has heavy ties at this quantile ({len(np.unique(y)):,} distinct values). "
+            + meaning
         ]
 
     @cached
@@ -165,7 +172,21 @@ class QuantileIV(LinearModel, qb.MomentObjective):
 
     @cached
     def _pilot(self) -> tuple[Array, Array]:
-        """The smoothed estimate, and a root of its covariance for independent rows."""
+        """A first estimate, and a root of its covariance for independent rows."""
+        theta, root = self._smoothed
+        if self._mass_point is None:
+            return theta, root
+        return self._mass_point.theta, covariance_root(root @ root.T + self.gap_covariance)
+
+    @cached
+    def _mass_point(self) -> MassPoint | None:
+        design, theta = self.design, self._smoothed[0]
+        if self._untied is design.y or not has_heavy_ties(design.y, design.y - design.x @ theta):
+            return None
+        return find_mass_point(design, self._fitted, self.scheme.weights, self.tau, theta)
+
+    @cached
+    def _smoothed(self) -> tuple[Array, Array]:
         root = self._fixed_weights
         theta, jacobian = smoothed_estimate(self._untied, self.design.x, self._z, self.tau, root)
         units = np.diag(1 / np.linalg.norm(root.T @ jacobian, axis=0))

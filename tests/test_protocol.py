@@ -160,3 +160,20 @@ def test_a_wrapper_can_hold_parameters_fixed():
     result = qb.fit(held, ess=200, seed=0)
     assert_allclose(result.extremum.params, peer.params, rtol=1e-5)
     assert result.extremum.j_test.df == 1
+
+
+@pytest.mark.parametrize("wrap", [False, True])
+def test_rewritten_moments_replace_the_fast_paths(wrap):
+    class Shifted(LinearIV):
+        def contributions(self, theta):
+            return super().contributions(theta - 10)
+
+    class ShiftedWrapper(qb.Wrapper):
+        def contributions(self, theta):
+            return self.objective.contributions(theta - 10)
+
+    y, x = np.random.default_rng(0).standard_normal((2, 200))
+    plain = LinearIV(y, x[:, None])
+    found = qb.extremum(ShiftedWrapper(plain) if wrap else Shifted(y, x[:, None]), seed=0)
+    assert_allclose(found.params, x @ y / (x @ x) + 10, rtol=1e-6)
+    assert_allclose(found.bse, qb.extremum(plain).bse, rtol=1e-3)

@@ -95,7 +95,7 @@ def control_instruments(design: Design, controls: Array) -> tuple[Array, Array]:
     def position(j: int) -> int:
         column = design.x[:, j]
         *others, last = np.flatnonzero((design.z[::step] == column[::step, None]).all(axis=0))
-        return next((i for i in others if np.array_equal(design.z[:, i], column)), last)
+        return int(next((i for i in others if np.array_equal(design.z[:, i], column)), last))
 
     order = np.array([position(j) for j in np.flatnonzero(controls).tolist()], dtype=int)
     return order, ~np.isin(np.arange(len(design.z_names)), order)

@@ -168,6 +168,14 @@ class JointPrior:
             "The prior has almost no mass inside the objective's bounds; centre it inside them."
         )
 
+    def spreads(self) -> Array:
+        """Half the width of each distribution's central 68%; infinite for a flat prior."""
+        spreads, rng = np.full(len(self.names), np.inf), np.random.default_rng(0)
+        for factor in self.factors:
+            low, high = np.quantile(factor.sample(1000, rng), [0.16, 0.84], axis=0)
+            spreads[factor.columns] = (high - low) / 2
+        return spreads
+
     def precision(self, centre: Array, covariance: Array) -> Array:
         """Curvature of minus the log density across a posterior with these moments."""
         precision = np.zeros_like(covariance)

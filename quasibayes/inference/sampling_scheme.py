@@ -77,7 +77,7 @@ class SamplingScheme:
         self.cluster_counts: list[int] = []
         if clusters is not None:
             self.clusters = label_codes(clusters, "clusters").astype(np.int64)
-            ways = _cluster_sums(self.clusters, nobs)
+            ways = _cluster_sums(self.clusters, self.weights)
             sizes = [way.shape[0] for way in ways]
             self.pooling, self.cluster_counts = sparse.vstack(ways, format="csc"), sizes[:2]
             self.signs = np.repeat([1.0, 1.0, -1.0], sizes)[:, None] if ways[1:] else 1.0
@@ -210,18 +210,26 @@ def _standardized(rows: Array) -> Array:
     return (rows - rows.mean(axis=0)) / rows.std(axis=0).clip(min=1e-300)
 
 
-def _cluster_sums(codes: Array, nobs: int) -> list[Any]:
-    """The matrices that sum over each way's clusters, and over the intersections of two ways."""
+def _cluster_sums(codes: Array, weights: Array) -> list[Any]:
+    """The matrices that sum over each way's clusters, and over the intersections of two ways.
+
+    A cluster whose rows have no weight is left out.
+    """
+    nobs = len(weights)
     _check_length(codes, nobs, "clusters")
     codes = codes.reshape(nobs, -1)
     if codes.min() < 0:
         row = codes.min(axis=1).argmin()
         raise ValueError(f"clusters is missing in row {row}; label or drop that row.")
-    if not np.ptp(codes, axis=0).all():
-        raise ValueError("clusters holds one label, so no variance exists; use finer clusters.")
+    if not np.ptp(codes[weights > 0], axis=0).all():
+        raise ValueError(
+            "clusters holds one label on the rows that count, so no variance exists; use finer "
+            "clusters."
+        )
     ways = [*codes.T, codes[:, 0] * (codes.max() + 1) + codes[:, -1]][: 2 * codes.shape[1] - 1]
     columns = np.arange(nobs)
-    return [sparse.csc_array((np.ones(nobs), (pd.factorize(way)[0], columns))) for way in ways]
+    sums = [sparse.csc_array((np.ones(nobs), (pd.factorize(way)[0], columns))) for way in ways]
+    return sums if weights.all() else [way[way @ weights > 0] for way in sums]
 
 
 def _window_sums(lags: int, nobs: int) -> Any:

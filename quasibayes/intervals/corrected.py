@@ -60,8 +60,10 @@ def _of_moments(
     objective, scheme = evaluate.objective, evaluate.objective.scheme
     (m, k), nobs = moments.jacobian.shape, objective.nobs
     rows: Rows
+    gaps: Array | float = 0.0
     if "slopes" in evaluate.offers:
-        rows = FactoredRows(objective.slopes(local.at.theta), scheme, objective.weighting)
+        factors = objective.slopes(local.at.theta)
+        rows, gaps = FactoredRows(factors, scheme, objective.weighting), factors.gap_covariance
     else:
         rows = DenseRows(evaluate, local.at, moments, minimum.box)
     basis, jacobian = local.at.basis, rows.jacobian
@@ -102,7 +104,7 @@ def _of_moments(
     df = 1 / (1 / df + 1 / rows.kernel_df(combinations @ root.T, variance))
     method = _method(scheme) if rows.exact or scheme.pooling is not None else "the sandwich"
     method += " under induced smoothing" * (not rows.exact)
-    return Corrected(variance, df.clip(min=1), method, strength)
+    return Corrected(variance + gaps, df.clip(min=1), method, strength)
 
 
 def _strength(rows: Rows, slopes: Array, root: Array, scheme: SamplingScheme) -> dict[int, float]:

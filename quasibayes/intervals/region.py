@@ -12,6 +12,7 @@ from quasibayes.inference.hypotheses import ChiSquareTest, critical_value
 from quasibayes.inference.level_sets import level_set
 
 _SUBDIVISIONS = 16
+_EXACT = 1e-12  # the variance given to what the weak parameter fixes, in squared standard errors
 
 # Maps a batch of theta to the function's values, of shape (batch, outputs).
 Values = Callable[[Array], Array]
@@ -92,14 +93,10 @@ class RobustRegion:
                     variance[0, 0] * curve.at(places, curve.spread) ** 2 + 1e-300
                 )
             else:
-                gaps = np.transpose([curve.at(np.sort(places), column) for column in columns.T])
-                places, cells = np.sort(places), np.gradient(gaps, axis=0)
-                variances = variance * curve.at(places, curve.spread)[:, None, None] ** 2
-                variances += cells[:, :, None] * cells[:, None]  # the grid's own resolution
-                sizes = np.sqrt(np.diagonal(variances, axis1=1, axis2=2)).clip(min=1e-150)
-                variances = variances / sizes[:, None] / sizes[..., None] + 1e-9 * np.eye(count)
-                solved = np.linalg.solve(variances, (gaps / sizes)[..., None])[..., 0]
-                distances = (gaps / sizes * solved).sum(axis=1)
+                errors = np.sqrt(np.diag(gradients @ self.covariance @ gradients.T))
+                places, distances = _nearest(
+                    curve, np.unique(places), columns / errors, variance / np.outer(errors, errors)
+                )
             statistic = min(statistic, np.nanmin(curve.at(places, curve.scores) ** 2 + distances))
         return ChiSquareTest("Identification-robust test", float(statistic), count)
 
@@ -119,6 +116,19 @@ class RobustRegion:
             given[j] = given[:, j] = 0.0
             variance = gradients @ given @ gradients.T
             yield curve, values(curve.points), variance - np.diag(np.diag(variance).clip(max=0))
+
+
+def _nearest(curve: Curve, places: Array, gaps: Array, variance: Array) -> tuple[Array, Array]:
+    """Between each pair of ``places``, where ``gaps`` come nearest zero, and that Wald distance."""
+    values, axes = np.linalg.eigh(variance)
+    spreads = curve.at(places, curve.spread)[:, None]
+    widths = np.sqrt(values.clip(min=0) * spreads**2 + _EXACT)
+    points = np.transpose([curve.at(places, column) for column in (gaps @ axes).T])
+    starts, steps = points / widths, np.diff(points, axis=0, append=points[-1:]) / widths
+    shares = -(starts * steps).sum(axis=1) / np.square(steps).sum(axis=1).clip(min=1e-300)
+    shares = shares.clip(0, 1)
+    distances = np.square(starts + shares[:, None] * steps).sum(axis=1)
+    return places + shares * np.diff(places, append=places[-1]), distances
 
 
 def _escapes(curve: Curve, centres: Array, errors: Array, critical: float) -> Iterator[bool]:

@@ -143,7 +143,7 @@ class DenseRows(Rows):
 
     def noise(self, combinations: Array, direction: Array) -> Array:
         """The Jacobians' departures from their mean."""
-        flat = np.reshape(self._jacobians, (self._scheme.nobs, -1))
+        flat = np.asarray(self._jacobians).reshape(self._scheme.nobs, -1)
         slopes = flat @ np.kron(combinations, direction[:, None])
         return slopes - self._scheme.mean(slopes)
 

@@ -182,8 +182,9 @@ def posterior_rule(
 
 
 def _given_prior(rule: IntervalRule, prior: JointPrior) -> IntervalRule:
-    """Drop the flags where a distribution of the user's supplies what the data lack."""
-    flat = np.compress(prior.uniform, prior.names).tolist()
+    """Drop the flags where a distribution of the user's says more than the data do."""
+    vague = prior.spreads() > np.sqrt(np.diag(rule.covariance))
+    flat = np.compress(vague, prior.names).tolist()
     causes = [name for name, reason in rule.flags.items() if reason != "tied"]
     if all(name in flat for name in causes):
         kept = {name: reason for name, reason in rule.flags.items() if name in flat}

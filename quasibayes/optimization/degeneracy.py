@@ -84,7 +84,7 @@ def check_identified(
             if evaluate.objective.jacobian(local.at.theta) is not None:
                 _check_jacobian(evaluate, local.at, local.moments, prior.support)
             if evaluate.objective.smooth is not False:
-                _check_rank(evaluate, local.at, prior)
+                _check_rank(evaluate, local.at, local.moments.covariance, prior)
 
 
 def _check_jacobian(evaluate: Evaluator, at: Optimum, moments: LocalMoments, box: Box) -> None:
@@ -104,7 +104,7 @@ def _check_jacobian(evaluate: Evaluator, at: Optimum, moments: LocalMoments, box
         )
 
 
-def _check_rank(evaluate: Evaluator, at: Optimum, prior: JointPrior) -> None:
+def _check_rank(evaluate: Evaluator, at: Optimum, covariance: Array, prior: JointPrior) -> None:
     """Raise if parameters without a prior of their own move the moments only in combination."""
     free, steps = prior.default, conditional_steps(at.basis)
     if free.sum() < 2 or (np.linalg.norm(at.basis, axis=1) < 10 * steps).all():
@@ -116,11 +116,17 @@ def _check_rank(evaluate: Evaluator, at: Optimum, prior: JointPrior) -> None:
         FINE,
         prior.support,
     )[:, free]
-    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True).clip(min=1e-300)
     if not np.isfinite(slopes).all() or not slopes.any(axis=0).all():
         return
+    # Correlated moments, such as those of a year and its square, look collinear until whitened.
+    sizes = np.linalg.norm(slopes, axis=1, keepdims=True).clip(min=1e-300)
+    variances, axes = np.linalg.eigh(covariance / sizes / sizes.T)
+    slopes = slopes / sizes
+    deviations = np.sqrt(variances.clip(min=1e-14 * variances[-1] + 1e-300))
+    whitened = axes.T @ slopes / deviations[:, None]
+    condition = np.linalg.cond(whitened / np.linalg.norm(whitened, axis=0))
     _, singular, right = np.linalg.svd(slopes / np.linalg.norm(slopes, axis=0))
-    if singular[-1] < _COLLINEAR:
+    if singular[-1] < _COLLINEAR and condition > 0.1 / _COLLINEAR:
         names = np.compress(np.abs(right[-1]) > 1e-3, np.compress(free, prior.names))
         raise ValueError(
             f"The parameters {listed(names)} are not identified separately: no moment responds "

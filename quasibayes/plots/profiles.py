@@ -1,6 +1,6 @@
 """A profiled criterion with the confidence set that it gives."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.interpolate import pchip_interpolate
@@ -28,7 +28,7 @@ def profile(
 
     Parameters
     ----------
-    result : FitResult
+    result : FitResult or ExtremumResult
     name : str
         The parameter.
     alpha : float
@@ -36,13 +36,14 @@ def profile(
     ax : Axes, optional
     """
     canvas.require(result, "profile", "qb.fit")
-    curve, centre = result.profile(name, alpha), result.extremum.params[name]
-    left, right = _window(curve, centre, [result.bse[name], result.extremum.bse[name]])
+    extremum: Any = getattr(result, "extremum", result)
+    curve, centre = result.profile(name, alpha), extremum.params[name]
+    left, right = _window(curve, centre, [result.bse[name], extremum.bse[name]])
     # One point past each edge keeps the line running to it.
     first, last = np.searchsorted(curve.grid, [left, right])
     near = slice(max(first - 1, 0), last + 1)
     grid, statistic = curve.grid[near], curve.statistic[near]
-    if result.extremum.smooth and np.isfinite(statistic).all():
+    if extremum.smooth and np.isfinite(statistic).all():
         fine = np.union1d(grid, np.linspace(left, right, 400))
         grid, statistic = fine, pchip_interpolate(grid, statistic, fine)
     finite = statistic[np.isfinite(statistic)]
@@ -54,7 +55,7 @@ def profile(
     ax.axvline(centre, color="black", linestyle=":", label="Extremum estimate")
     pieces = np.reshape(curve.conf_set, (-1, 2))
     spans = [(low, high - low) for low, high in pieces.clip(left, right) if low < high]
-    robust = "robust " if "moments" in result.extremum.offers else ""
+    robust = "robust " if "moments" in extremum.offers else ""
     label = f"{canvas.percent(alpha)} {robust}set"
     ax.broken_barh(spans, (0, curve.critical), color=PALE, linewidth=0, label=label)
     for edge, beyond, head in (left, pieces < left, "<"), (right, pieces > right, ">"):

@@ -16,6 +16,17 @@ from quasibayes.protocol.records import Concentration, Estimated, Slopes
 from quasibayes.tables.documents import Summary
 
 STEPWISE = ("jackknife", "two-step", "iterated")  # the weightings that need a first estimate
+_FAST_PATHS = (
+    *("mean_moments", "moments_and_covariances", "covariance_factor", "jacobian"),
+    *("estimate_with", "concentration_roots", "pilot"),
+)
+_DERIVED = (
+    "moment_covariance",
+    "standardized_moments",
+    "weighted_moments",
+    "weight_root",
+    "criteria",
+)
 
 
 class MomentObjective(BaseObjective):
@@ -87,6 +98,10 @@ class MomentObjective(BaseObjective):
             )
         self.weighting = weighting
         self.efficient = weighting in (*STEPWISE, "cue")
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        follow_contributions(cls)
 
     def contributions(self, theta: Array) -> Array:
         """The moment conditions of each observation, of shape (N, m)."""
@@ -179,3 +194,13 @@ class MomentObjective(BaseObjective):
             "Variance": str(self.scheme),
         }
         return Summary(type(self).__name__, facts, [], [])
+
+
+def follow_contributions(cls: Any) -> None:
+    """Where ``cls`` rewrites another model's moments, drop that model's fast paths for them."""
+    inherited = getattr(super(cls, cls), "contributions", None)
+    if "contributions" not in vars(cls) or inherited is MomentObjective.contributions:
+        return
+    forwarded = [name for name in _DERIVED if not hasattr(cls, name)]  # by a wrapper
+    for name in {*_FAST_PATHS, *forwarded} - vars(cls).keys():
+        setattr(cls, name, getattr(MomentObjective, name))

@@ -25,6 +25,8 @@ class Slopes:
         by row, as under homoskedasticity.
     densities : ndarray or None
         Kernel terms, which estimate each row's slope; None where every slope is exactly one.
+    gap_covariance : ndarray or float
+        A variance of the estimate that no row carries, as between two values of a discrete outcome.
     """
 
     instruments: Array
@@ -32,6 +34,7 @@ class Slopes:
     endogenous: Array
     residuals: Array | None
     densities: Array | None = None
+    gap_covariance: Array | float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

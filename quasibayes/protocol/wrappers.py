@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from quasibayes.core.box import Bounds
 from quasibayes.core.typing import Array
 from quasibayes.protocol.capabilities import Offers, wrapped
+from quasibayes.protocol.moments import follow_contributions
 from quasibayes.protocol.objective import BaseObjective, Objective, complete
 
 _Model = TypeVar("_Model")
@@ -40,6 +41,10 @@ class Wrapper:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = complete(objective)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        follow_contributions(cls)
 
     @property
     def offers(self) -> Offers:

@@ -10,11 +10,12 @@ import pandas as pd
 from quasibayes.core.typing import Array
 from quasibayes.inference.functions import HUGE, ParameterFunction
 from quasibayes.inference.hypotheses import critical_value
+from quasibayes.inference.weighting import covariance_root
 from quasibayes.intervals.rule import IntervalRule, stretched_quantiles
 from quasibayes.results.extremum import ExtremumResult
 from quasibayes.tables.documents import Table
 
-_LINE = np.linspace(-1, 1, 9)
+_DRAWS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +83,7 @@ def derive(
     raw = ((thetas - centre) @ slopes.T).std(axis=0, ddof=1).clip(min=1e-300)
     errors = _linear_errors(slopes, rule.covariance) / raw * values.std(axis=0, ddof=1)
     weak, ends, flagged = np.isin(extremum.names, list(rule.flags)), [], []
+    normal: tuple[Array, Array] | None = None
     for i, used in enumerate(gradient != 0):
         critical = critical_value(alpha, rule.df[used].min(initial=np.inf))
         if (used & weak).any():
@@ -100,16 +102,11 @@ def derive(
                 edges = np.where((rule.edge_scores <= critical) & used, limits, centre)
                 found = np.append(found, mapped.far(edges)[:, i])
             ends.append([found.min(), found.max()])
-        else:  # its range along the ridge on which it changes fastest, to the ends of that interval
-            step = (
-                critical
-                * rule.covariance
-                @ slopes[i]
-                / max(_linear_errors(slopes[[i]], rule.covariance)[0], 1e-300)
-            )
-            ends.append(
-                _range_along(mapped, i, rule.box.clip(centre + np.outer(_LINE, step)), mean[i])
-            )
+        else:
+            normal = normal or _normal_draws(mapped, centre, rule, alpha)
+            error = max(_linear_errors(gradient[[i]], rule.covariance)[0], 1e-300)
+            scores = normal[0] @ gradient[i] / error
+            ends.append(np.interp([-critical, critical], np.sort(scores), np.sort(normal[1][:, i])))
     columns = (mean, errors, *np.transpose(ends), mapped(extremum.theta[None])[0])
     series = [
         pd.Series(c, mapped.labels)
@@ -118,9 +115,18 @@ def derive(
     return Derived(pd.DataFrame(values, columns=mapped.labels), *series, flagged=flagged)  # type: ignore[misc]
 
 
-def _range_along(function: ParameterFunction, i: int, points: Array, mean: float) -> list[float]:
-    values = np.append(function.far(points)[:, i], mean)
-    return [values.min(), values.max()]
+def _normal_draws(
+    function: ParameterFunction, centre: Array, rule: IntervalRule, alpha: float
+) -> tuple[Array, Array]:
+    """Krinsky and Robb's simulation: fixed errors with the rule's covariance, and the values there.
+
+    Read at the ranks of the linear approximation's critical values, they give a linear function
+    exactly its t interval. The errors are widened as Student's t is, and to reach a small alpha.
+    """
+    noise = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(centre)))
+    width = critical_value(alpha, rule.df.min()) / min(critical_value(alpha), 2.5)
+    errors = width * np.vstack([noise, -noise]) @ covariance_root(rule.covariance).T
+    return errors, function.far(rule.box.clip(centre + errors))
 
 
 def _linear_errors(slopes: Array, covariance: Array) -> Array:

@@ -203,7 +203,9 @@ class FitResult(Located):
             adjusted = IntervalRule.normal("adjusted", self.adjusted)
             methods["adjusted"] = lambda alpha: self._usual_ends(adjusted, alpha)
         if self.extremum.rule.source == "corrected":
-            methods["corrected"] = lambda alpha: self._usual_ends(self.extremum.rule, alpha)
+            methods["corrected"] = lambda alpha: self._usual_ends(
+                self.extremum.rule, alpha, self.extremum.theta
+            )
         return methods | super()._methods()
 
     def __repr__(self) -> str:
