@@ -157,7 +157,7 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         y = self.design.y
         if not has_heavy_ties(y, y - self.design.x @ theta):
             return []
-        meaning = "The fit lies on them, so bse includes half the gap to the next value."
+        meaning = "bse includes the error that the gaps between them leave in the fit."
         if self._mass_point is None:
             meaning = "Each is taken as rounded, so fitted quantiles may fall between them."
         return [

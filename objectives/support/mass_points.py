@@ -8,9 +8,11 @@ from objectives.support.simplex import QuantileSolver
 from quasibayes.inputs import Design
 from quasibayes.modelling import Array, covariance_root, regress
 
+_COMMON = 0.05  # the share of the rows that makes a mass point
+
 
 class MassPoint(NamedTuple):
-    """A fit through tied values, and a covariance root for the gaps that surround them."""
+    """An exact fit to tied values, and a covariance root for the gaps between them."""
 
     theta: Array
     root: Array
@@ -19,7 +21,7 @@ class MassPoint(NamedTuple):
 def has_heavy_ties(y: Array, residuals: Array) -> bool:
     """Whether most of the rows nearest the fitted quantile hold very common values."""
     values, counts = np.unique(y, return_counts=True)
-    common, distances = values[counts > max(0.05 * len(y), 5)], np.abs(residuals)
+    common, distances = values[counts > max(_COMMON * len(y), 5)], np.abs(residuals)
     return len(common) > 0 and bool(
         np.isin(y[distances <= np.quantile(distances, 0.1)], common).mean() >= 0.5
     )
@@ -28,17 +30,19 @@ def has_heavy_ties(y: Array, residuals: Array) -> bool:
 def find_mass_point(
     design: Design, fitted: Array, weights: Array, tau: float, guess: Array
 ) -> MassPoint | None:
-    """The exact quantile regression, if it passes through more rows than it has coefficients.
+    """The exact quantile regression, with the error that ties leave in it at any sample size.
 
-    ``fitted`` holds the regressors' first-stage fits, so with instruments this finds only a
-    solution at which the endogenous regressors have no effect. The moments are constant between
-    two values of the outcome, so half of that gap is an error that no sample size averages out.
+    That is its distance from ``guess``, the fit to the unrounded outcome. If it lies on a mass of
+    rows it is half the gap to the next value, over which the moments are constant. ``fitted`` holds
+    the first-stage fits, so with instruments only a solution with no effect is found.
     """
     y, x, tolerance = design.y, design.x, 1e-9 * design.y.std()
     theta = QuantileSolver(fitted, weights).solve(y, tau, guess)
-    on_it = (np.abs(y - x @ theta) < tolerance) & (weights > 0)
-    if on_it.sum() <= len(theta) or np.abs((x - fitted) @ theta).max() > tolerance:
+    if np.abs((x - fitted) @ theta).max() > tolerance:
         return None
+    on_it = (np.abs(y - x @ theta) < tolerance) & (weights > 0)
+    if on_it.sum() <= len(theta) + _COMMON * len(y):
+        return MassPoint(theta, (theta - guess)[:, None])
     values, places = np.unique(y, return_inverse=True)
     gaps = np.diff(values, prepend=np.nan, append=np.nan)
     gap = np.fmax(gaps[:-1], gaps[1:])[places[on_it]].mean()
