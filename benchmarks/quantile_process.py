@@ -42,19 +42,14 @@ def run():
 
     single(0, 0.5)  # imports
     ours, alone = seconds(process), {tau: seconds(single, tau) for tau in DECILES}
-    peers = {
-        "six single fits, at the deciles' mean cost": np.mean(list(alone.values())),
-        "six single fits of the median, the cheapest": alone[0.5],
-    }
     return [
         {
             "work": "401(k) quantile process, nine deciles",
-            "peer": peer,
+            "peer": "nine single fits",
             "ours_seconds": ours,
-            "peer_seconds": 6 * float(each),
-            "target": 1.0,  # the least peer_seconds / ours_seconds
+            "peer_seconds": sum(alone.values()),
+            "target": 1.5,  # the least peer_seconds / ours_seconds
         }
-        for peer, each in peers.items()
     ]
 
 

@@ -21,7 +21,10 @@ def lowest_ess(chains):
 
 
 def log_density(result, criterion, xp=np):
-    low, high = result.prior.support.low, result.prior.support.high
+    """The criterion under a flat prior: the fit's box, or ten standard errors where it has none."""
+    support, reach = result.prior.support, 10 * result.bse.to_numpy()
+    low = np.where(np.isfinite(support.low), support.low, result.params.to_numpy() - reach)
+    high = np.where(np.isfinite(support.high), support.high, result.params.to_numpy() + reach)
     factor = result.nobs * result.learning_rate
 
     def evaluate(theta):

@@ -1,7 +1,6 @@
 """Exact quantile regression, by simplex steps on the rows that lie near a first guess."""
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
 
 from quasibayes.modelling import Array
 
@@ -45,13 +44,28 @@ class QuantileSolver:
                 after = residuals - x @ np.linalg.solve(x[rows], residuals[rows])
                 if (after * signs >= 0).all():
                     change = np.linalg.solve(x[rows], exact[rows])
-                    return guess + solve_triangular(self._triangle, change)
+                    return guess + np.linalg.solve(self._triangle, change)
             if count >= nobs:
                 raise ValueError(
                     "The quantile regression has no unique solution: the regressors or fitted "
                     "instruments are collinear on the rows with positive weight. Remove one."
                 )
             count *= 4
+
+
+def _pivots(x: Array) -> Array | None:
+    """The k rows that a pivoted QR would choose; None if they are collinear.
+
+    SciPy's QR wakes a second pool of BLAS threads, which then slows NumPy's by a quarter.
+    """
+    rows, least = [], 1e-24 * np.einsum("ij,ij->i", x, x).max()
+    for _ in range(x.shape[1]):
+        lengths = np.einsum("ij,ij->i", x, x)
+        rows.append(best := lengths.argmax())
+        if not lengths[best] > least:
+            return None
+        x = x - np.outer(x @ x[best], x[best] / lengths[best])
+    return np.array(rows)
 
 
 def _descend(x: Array, y: Array, tau: float, pull: Array) -> Array | None:
@@ -61,9 +75,8 @@ def _descend(x: Array, y: Array, tau: float, pull: Array) -> Array | None:
     """
     k, sizes = x.shape[1], np.abs(y)
     closeness = 1 / (sizes + 1e-3 * sizes.mean() + 1e-100)
-    _, triangle, order = qr(x.T * closeness, mode="raw", pivoting=True, check_finite=False)
-    basis = order[:k].copy()
-    if not abs(triangle[k - 1, k - 1]) > 1e-12 * abs(triangle[0, 0]):
+    basis = _pivots(x * closeness[:, None])
+    if basis is None:
         return None
     for _ in range(200 * k + 1000):
         edges = np.linalg.inv(x[basis])

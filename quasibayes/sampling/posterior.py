@@ -151,7 +151,9 @@ def _with_controls(
     left, singular, right = np.linalg.svd(slopes / sizes, full_matrices=False)
     root = right.T / singular / sizes[:, None]
     # The weights let the moments that remain inform the controls too.
-    remaining = Evaluator(profile.objective, evaluate.run, "profiled")("mean_moments", values)
+    distinct, places = np.unique(values, axis=0, return_inverse=True)
+    profiled = Evaluator(profile.objective, evaluate.run, "profiled")
+    remaining = profiled("mean_moments", distinct)[places]
     noise = _standard_noise((*drawn.energies.shape, len(root)), rng).reshape(len(values), -1)
     noise *= profile.spread(values)[:, None] / np.sqrt(scale * evaluate.objective.nobs)
     chains[:, ~kept] += (noise - remaining @ moments.root[profile.others] @ left) @ root.T
