@@ -115,7 +115,7 @@ class QuantileIV(LinearModel, qb.MomentObjective):
         return smoothed_estimate(self._untied, self.design.x, self._z, self.tau, root)[0]
 
     def pilot(self) -> tuple[Array, Array]:
-        """The smoothed estimate, with its covariance for independent rows."""
+        """The smoothed estimate, or the exact one under heavy ties, with a rough covariance."""
         theta, root = self._pilot
         return theta, root @ root.T
 
@@ -155,7 +155,7 @@ class QuantileIV(LinearModel, qb.MomentObjective):
     def _tie_notes(self, theta: Array) -> list[str]:
         """A warning if the rows nearest the fitted quantile sit on mass points of the outcome."""
         y = self.design.y
-        if not has_heavy_ties(y, y - self.design.x @ theta):
+        if self._untied is y or not has_heavy_ties(y, y - self.design.x @ theta):
             return []
         meaning = "bse includes the error that the gaps between them leave in the fit."
         if self._mass_point is None:
